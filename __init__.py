@@ -1,0 +1,1 @@
+"""Sealbook: a journal engine for agents that learn."""

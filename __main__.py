@@ -1,0 +1,5 @@
+"""`python -m sealbook` is the `sealbook` command."""
+
+from .api.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""What users call: REST and the command line."""

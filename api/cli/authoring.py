@@ -1,0 +1,81 @@
+"""`sealbook check` and `sealbook publish`."""
+
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+import uvloop
+
+from ...domain.errors import Conflict, Invalid, TooLarge
+from ...domain.events import Json
+from .common import DEFAULT_DATA, AsJson, Data, on_engine, print_json, say
+
+if TYPE_CHECKING:
+    from ...engine.core import Engine
+
+Files = Annotated[list[Path], typer.Argument(help="Scenarios in JSON or YAML.")]
+
+
+def check(files: Files, as_json: AsJson = False, data: Data = DEFAULT_DATA) -> None:
+    """Try scenarios as publishing would, and store nothing."""
+    from ...engine.scenarios.rehearsal import rehearse
+    from ...sandbox.pool import Sandbox
+
+    async def run() -> bool:
+        async with Sandbox() as sandbox:
+
+            async def rehearsed(fields: Json) -> Json:
+                result = await rehearse(sandbox, fields)
+                return {"warnings": result.warnings, "baseline": result.baseline}
+
+            return await _each(files, rehearsed, as_json)
+
+    raise typer.Exit(0 if uvloop.run(run()) else 1)
+
+
+def publish(files: Files, as_json: AsJson = False, data: Data = DEFAULT_DATA) -> None:
+    """Publish scenarios as the operator. A known slug gets a new version."""
+    from ...engine.receipts import Call
+    from ...engine.scenarios.publishing import publish_by_slug
+
+    async def run(engine: "Engine") -> bool:
+        async def published(fields: Json) -> Json:
+            answer = await publish_by_slug(Call(engine), fields)
+            return {key: answer[key] for key in ("id", "version", "digest", "warnings", "baseline")}
+
+        return await _each(files, published, as_json)
+
+    raise typer.Exit(0 if on_engine(data, run, create=True) else 1)
+
+
+async def _each(
+    files: list[Path], handle: Callable[[Json], Awaitable[Json]], as_json: bool
+) -> bool:
+    """One bad file does not stop the others. True if there was none."""
+    from ...engine.scenarios.files import read_scenario
+
+    items: list[Json] = []
+    for file in files:
+        try:
+            result = {"ok": True} | await handle(read_scenario(file))
+        except (Invalid, TooLarge, Conflict) as error:
+            result = {"ok": False, "error": str(error)}
+        items.append({"file": str(file)} | result)
+        if not as_json:
+            _tell(items[-1])
+    if as_json:
+        print_json({"items": items})
+    return all(item["ok"] for item in items)
+
+
+def _tell(item: Json) -> None:
+    if not item["ok"]:
+        say(f"{item['file']}: error: {item['error']}", error=True)
+        return
+    words = f"scenario {item['id']}, version {item['version']}" if "id" in item else "ok"
+    if item["baseline"] and item["baseline"]["score"] is not None:
+        words += f"; doing nothing scores {item['baseline']['score']:.2f}"
+    say(f"{item['file']}: {words}")
+    for warning in item["warnings"]:
+        say(f"{item['file']}: warning: {warning}")

@@ -1,0 +1,45 @@
+"""What the commands share: their options, their output, and running on an engine."""
+
+import sys
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, TypeVar
+
+import orjson
+import typer
+import uvloop
+
+if TYPE_CHECKING:
+    from ...engine.core import Engine
+
+Result = TypeVar("Result")
+
+DEFAULT_DATA = Path("sealbook-data")
+Data = Annotated[Path, typer.Option(envvar="SEALBOOK_DATA", help="The data folder.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+
+def on_engine(
+    data: Path, command: "Callable[[Engine], Awaitable[Result]]", *, create: bool = False
+) -> Result:
+    # Commands import the engine as they run, which keeps `--help` quick.
+    from ...engine.core import open_engine
+    from ...engine.store.folder import Folder
+
+    async def run() -> Result:
+        async with open_engine(data) as engine:
+            return await command(engine)
+
+    if not create:
+        Folder(data).require_journal()
+    return uvloop.run(run())
+
+
+def print_json(value: object) -> None:
+    sys.stdout.write(orjson.dumps(value, option=orjson.OPT_INDENT_2).decode() + "\n")
+
+
+def say(text: str, *, error: bool = False) -> None:
+    """Users' text may be in it, and must not drive the terminal."""
+    shown = "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
+    print(shown, file=sys.stderr if error else sys.stdout, flush=True)

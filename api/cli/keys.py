@@ -1,0 +1,71 @@
+"""`sealbook keys`."""
+
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+from ...domain.roles import Role
+from .common import DEFAULT_DATA, AsJson, Data, on_engine, print_json, say
+
+app = typer.Typer(help="List, create and revoke API keys.")
+
+RoleChoice = StrEnum("RoleChoice", [role.name for role in Role])
+
+
+@app.callback(invoke_without_command=True)
+def keys(context: typer.Context, as_json: AsJson = False, data: Data = DEFAULT_DATA) -> None:
+    if context.invoked_subcommand is None:
+        list_keys(as_json, data)
+    else:
+        # Options given before the subcommand count as given to it.
+        context.default_map = {context.invoked_subcommand: {"data": data, "as_json": as_json}}
+
+
+@app.command("list")
+def list_keys(as_json: AsJson = False, data: Data = DEFAULT_DATA) -> None:
+    """List the keys. The keys themselves are not stored."""
+    from ...engine.core import Engine
+
+    async def run(engine: Engine) -> None:
+        found = list(engine.keyring.all().values())
+        if as_json:
+            print_json({"items": found})
+            return
+        for key in found:
+            state = "revoked" if key["revoked"] else "active"
+            say(f"{key['id']:>3}  {key['role']:<8}  {state:<7}  {key['name'] or ''}".rstrip())
+
+    on_engine(data, run)
+
+
+@app.command()
+def create(
+    role: Annotated[RoleChoice, typer.Option()],
+    name: Annotated[str | None, typer.Option(help="What the key is for.")] = None,
+    as_json: AsJson = False,
+    data: Data = DEFAULT_DATA,
+) -> None:
+    """Create a key, and print it this once."""
+    from ...domain.requests import CreateKey
+    from ...domain.validation import validated
+    from ...engine.keys import create_key
+    from ...engine.receipts import Call
+
+    request = validated(CreateKey, {"role": role.value, "name": name})
+    key = on_engine(data, lambda engine: create_key(Call(engine), request), create=True)
+    print_json(key) if as_json else say(str(key["key"]))
+
+
+@app.command()
+def revoke(
+    key_id: Annotated[int, typer.Argument(min=1, metavar="ID")],
+    as_json: AsJson = False,
+    data: Data = DEFAULT_DATA,
+) -> None:
+    """Revoke a key. A running server refuses it from its next call on."""
+    from ...engine.keys import revoke_key
+    from ...engine.receipts import Call
+
+    key = on_engine(data, lambda engine: revoke_key(Call(engine), key_id))
+    print_json(key) if as_json else say(f"key {key_id} is revoked")

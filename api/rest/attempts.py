@@ -1,0 +1,60 @@
+"""Routes for attempts."""
+
+from typing import Literal
+
+from ...domain import limits
+from ...domain.answers import AttemptSummary, AttemptView, Page, Reflection
+from ...domain.events import Json
+from ...domain.requests import Reflect, ReportAttempt
+from ...domain.roles import Role
+from ...engine import attempts
+from ...projections.attempts import listed
+from ...projections.paging import Window
+from .routing import Api, Cursor, Limit, PathId, QueryId, Routes
+
+routes = Routes("Attempts")
+
+
+@routes.add(
+    "POST /api/scenarios/{scenario_id}/attempts",
+    AttemptSummary,
+    body=ReportAttempt,
+    limit=limits.LARGE_BODY,
+    status=201,
+)
+async def report_attempt(api: Api, scenario_id: PathId) -> AttemptSummary:
+    """Records an attempt made elsewhere, on the agent's word, against the current version."""
+    return await attempts.report_attempt(api.call, scenario_id, api.valid(ReportAttempt))
+
+
+@routes.add("POST /api/attempts/{attempt_id}/reflection", Reflection, body=Reflect)
+async def reflect(api: Api, attempt_id: PathId) -> Reflection:
+    """Adds a reflection once the verdict is known. The latest is the one shown."""
+    return await attempts.reflect(api.call, attempt_id, api.valid(Reflect))
+
+
+@routes.add("GET /api/attempts", Page[AttemptSummary], role=Role.auditor)
+async def list_attempts(
+    api: Api,
+    scenario_id: QueryId = None,
+    agent_name: str | None = None,
+    label: str | None = None,
+    source: Literal["verified", "reported"] | None = None,
+    passed: bool | None = None,
+    limit: Limit = 100,
+    cursor: Cursor = None,
+) -> Page[AttemptSummary]:
+    return listed(
+        api.engine.views,
+        Window(limit, cursor),
+        scenario_id=scenario_id,
+        agent_name=agent_name,
+        label=label,
+        source=source,
+        passed=passed,
+    )
+
+
+@routes.add("GET /api/attempts/{attempt_id}", AttemptView, role=Role.auditor)
+async def get_attempt(api: Api, attempt_id: PathId) -> Json:
+    return await attempts.get_attempt(api.engine, attempt_id)

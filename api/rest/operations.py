@@ -1,0 +1,32 @@
+"""Routes for running the server: its health and its keys."""
+
+from ...domain.answers import CreatedKey, Health, KeyView, Page
+from ...domain.requests import CreateKey
+from ...domain.roles import Role
+from ...engine import keys
+from ...projections.paging import Window
+from .routing import Api, Cursor, Limit, PathId, Routes
+
+routes = Routes("Operations")
+
+
+@routes.add("GET /health", Health)
+async def health() -> Health:
+    """Needs no key on any address."""
+    return {"status": "healthy"}
+
+
+@routes.add("GET /api/keys", Page[KeyView], role=Role.operator)
+async def list_keys(api: Api, limit: Limit = 100, cursor: Cursor = None) -> Page[KeyView]:
+    return keys.list_keys(api.engine, Window(limit, cursor))
+
+
+@routes.add("POST /api/keys", CreatedKey, role=Role.operator, body=CreateKey, status=201)
+async def create_key(api: Api) -> CreatedKey:
+    """The key is shown this once."""
+    return await keys.create_key(api.call, api.valid(CreateKey))
+
+
+@routes.add("DELETE /api/keys/{key_id}", KeyView, role=Role.operator)
+async def revoke_key(api: Api, key_id: PathId) -> KeyView:
+    return await keys.revoke_key(api.call, key_id)

@@ -1,0 +1,61 @@
+"""Routes for scenarios."""
+
+from ...domain import limits
+from ...domain.answers import Deleted, Page, PublishedScenario, ScenarioView
+from ...domain.scenario import Split
+from ...domain.scenario_input import ScenarioChanges, ScenarioInput
+from ...engine.scenarios import publishing, reading
+from ...projections.paging import Window
+from .routing import Api, Cursor, Limit, PathId, QueryId, Routes
+
+routes = Routes("Scenarios")
+
+
+@routes.add("GET /api/scenarios", Page[ScenarioView])
+async def list_scenarios(
+    api: Api,
+    q: str | None = None,
+    domain: str | None = None,
+    tag: str | None = None,
+    split: Split | None = None,
+    limit: Limit = 100,
+    cursor: Cursor = None,
+) -> Page[ScenarioView]:
+    """`q` finds scenarios whose public text holds every word of it."""
+    window = Window(limit, cursor)
+    return reading.list_scenarios(api.call, window, q=q, domain=domain, tag=tag, split=split)
+
+
+@routes.add("GET /api/scenarios/{scenario_id}", ScenarioView)
+async def get_scenario(api: Api, scenario_id: PathId, version: QueryId = None) -> ScenarioView:
+    """An auditor's key adds the hidden fields, and may ask for any `version`."""
+    return reading.get_scenario(api.call, scenario_id, version)
+
+
+@routes.add(
+    "POST /api/scenarios",
+    PublishedScenario,
+    body=ScenarioInput,
+    limit=limits.LARGE_BODY,
+    status=201,
+)
+async def create_scenario(api: Api) -> PublishedScenario:
+    """Compiles the code, runs `init` and plays the reference solution before it publishes."""
+    return await publishing.create_scenario(api.call, api.fields)
+
+
+@routes.add(
+    "PUT /api/scenarios/{scenario_id}",
+    PublishedScenario,
+    body=ScenarioChanges,
+    limit=limits.LARGE_BODY,
+)
+async def revise_scenario(api: Api, scenario_id: PathId) -> PublishedScenario:
+    """Publishes a new version, unless nothing changes. Only an open scenario needs no key."""
+    return await publishing.revise_scenario(api.call, scenario_id, api.fields)
+
+
+@routes.add("DELETE /api/scenarios/{scenario_id}", Deleted)
+async def delete_scenario(api: Api, scenario_id: PathId) -> Deleted:
+    """Hides the scenario. Its history stays, and its open sessions go on."""
+    return await publishing.delete_scenario(api.call, scenario_id)

@@ -1,0 +1,67 @@
+"""Routes for sessions."""
+
+from typing import Any, cast
+
+from ...domain import answers, limits
+from ...domain.events import Json
+from ...domain.requests import Abandon, StartSession, Step, Steps, Submit
+from ...domain.roles import Role
+from ...engine.sessions import evidence, sealing, starting, stepping
+from .routing import Api, PathId, Routes
+
+routes = Routes("Sessions")
+
+
+@routes.add(
+    "POST /api/scenarios/{scenario_id}/sessions",
+    answers.StartedSession,
+    body=StartSession,
+    status=201,
+)
+async def start_session(api: Api, scenario_id: PathId) -> answers.StartedSession:
+    """Starts an episode of a runnable scenario. The session's id is what lets one act in it."""
+    return await starting.start_session(api.call, scenario_id, api.valid(StartSession))
+
+
+# Declared for the OpenAPI document: the gate makes this same call before the router is reached.
+@routes.add("POST /api/sessions/{session_id}/step", answers.StepAnswer, body=Step)
+async def take_step(api: Api, session_id: str) -> answers.StepAnswer:
+    """Calls one tool. A call that fails is still a step: it is a 200 with `is_error`."""
+    return await stepping.take_step(api.engine, session_id, api.valid(Step), api.call.key)
+
+
+@routes.add("POST /api/steps", answers.StepAnswers, body=Steps)
+async def take_steps(api: Api) -> answers.StepAnswers:
+    """Takes many steps, each session's in order. One that is refused does not stop the others."""
+    items = api.fields.get("steps")
+    listed = cast(list[Any], items) if isinstance(items, list) else None
+    # Each item is validated as it is taken, so that a bad one spoils only its own result.
+    if listed is None or len(listed) > limits.BATCH or len(api.fields) > 1:
+        api.valid(Steps)
+    return {"results": await stepping.take_steps(api.call, listed or [])}
+
+
+@routes.add("POST /api/sessions/{session_id}/submit", answers.VerdictAnswer, body=Submit)
+async def submit(api: Api, session_id: str) -> answers.VerdictAnswer:
+    """Seals the session and scores it. Submitting again gives the same verdict."""
+    return await sealing.submit(api.call, session_id, api.valid(Submit))
+
+
+@routes.add("POST /api/sessions/{session_id}/abandon", answers.StatusAnswer, body=Abandon)
+async def abandon(api: Api, session_id: str) -> answers.StatusAnswer:
+    """Seals the session without a score."""
+    return await sealing.abandon(api.call, session_id, api.valid(Abandon))
+
+
+@routes.add("GET /api/sessions/{session_id}", answers.SessionView)
+async def get_session(api: Api, session_id: str) -> Json:
+    session = await sealing.up_to_date(api.engine, session_id)
+    trajectory = evidence.trajectory(api.engine.recorder, session)
+    return {**evidence.summary(session), "trajectory": trajectory}
+
+
+@routes.add("GET /api/sessions/{session_id}/evidence", answers.Evidence, role=Role.auditor)
+async def get_evidence(api: Api, session_id: str) -> Json:
+    """The states, every step with its effects, and the checks."""
+    session = await sealing.up_to_date(api.engine, session_id)
+    return evidence.evidence(api.engine.recorder, api.engine.catalog, session)

@@ -1,0 +1,64 @@
+"""Runs the HTTP server on an engine, with the work that goes on beside it."""
+
+import asyncio
+import gc
+import socket
+from collections.abc import Callable
+
+import uvicorn
+
+from ..domain.errors import Unavailable
+from ..engine.core import Engine
+from ..engine.sessions.expiry import expire_forever
+from .rest.access import is_loopback
+from .rest.app import create_app
+
+# Longer than clients keep a connection idle, so that it is never closed under a request.
+_KEEP_ALIVE_S = 120
+
+
+def listen(host: str, port: int) -> socket.socket:
+    """Bound, but refusing connections until the server is ready."""
+    try:
+        family, kind, _, _, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
+        listener = socket.socket(family, kind)
+    except OSError as error:
+        raise Unavailable(f"cannot listen on {host}: {error.strerror}") from None
+    try:
+        listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        listener.bind(address)
+    except OSError as error:
+        listener.close()
+        raise Unavailable(f"cannot listen on {host}, port {port}: {error.strerror}") from None
+    return listener
+
+
+async def serve(engine: Engine, listener: socket.socket, on_ready: Callable[[str], None]) -> None:
+    host, port = listener.getsockname()[:2]
+    config = uvicorn.Config(
+        create_app(engine, keyless=is_loopback(host)),
+        lifespan="off",
+        ws="none",
+        access_log=False,
+        log_level="warning",
+        proxy_headers=False,
+        server_header=False,
+        timeout_keep_alive=_KEEP_ALIVE_S,
+        timeout_graceful_shutdown=10,
+    )
+    # Full collections of all that start-up built were the step's worst latencies.
+    gc.freeze()
+    gc.set_threshold(50_000, 20, 100)
+    listener.listen(config.backlog)
+    on_ready(f"http://{f'[{host}]' if ':' in host else host}:{port}")
+    expiry = asyncio.create_task(expire_forever(engine))
+    try:
+        await _Server(config).serve([listener])
+    finally:
+        expiry.cancel()
+
+
+class _Server(uvicorn.Server):
+    def handle_exit(self, sig: int, frame: object) -> None:
+        # The stock handler raises the signal again, before the store and workers are closed.
+        self.force_exit, self.should_exit = self.should_exit, True

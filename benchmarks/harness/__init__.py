@@ -1,0 +1,1 @@
+"""What benchmarks and tests share: real server processes, and a light load generator."""

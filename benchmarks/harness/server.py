@@ -1,0 +1,74 @@
+"""A real `sealbook serve` process on loopback."""
+
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+from typing import Self
+
+import httpx
+
+SHARED = Path(__file__).resolve().parents[3] / "shared"
+COMMAND = (sys.executable, "-P", "-m", "sealbook")
+
+
+def sealbook(*arguments: object, env: dict[str, str] | None = None) -> subprocess.CompletedProcess:
+    command = [*COMMAND, *map(str, arguments)]
+    environment = os.environ | (env or {})
+    return subprocess.run(command, capture_output=True, text=True, timeout=900, env=environment)
+
+
+class Server:
+    """`agent` calls without a key, and `operator` with the operator's."""
+
+    def __init__(self, data: Path, *options: str, env: dict[str, str] | None = None) -> None:
+        self.data = data
+        self._command = [*COMMAND, "serve", "--data", str(data), "--port", "0", *options]
+        self._environment = os.environ | (env or {})
+
+    def launch(self) -> None:
+        """Returns at once, while the server is still starting."""
+        self.process = subprocess.Popen(
+            self._command, stdout=subprocess.PIPE, text=True, env=self._environment
+        )
+
+    def start(self) -> Self:
+        self.launch()
+        announced = self.process.stdout.readline()
+        if "http://" not in announced:
+            raise RuntimeError(f"the server did not start: exit status {self.stop()}")
+        self.port = int(announced.rpartition(":")[2])
+        self.url = f"http://127.0.0.1:{self.port}"
+        self.key = (self.data / "operator.key").read_text().strip()
+        self._clients: list[httpx.Client] = []
+        self.agent, self.operator = self.client(), self.client(self.key)
+        return self
+
+    def client(self, key: str | None = None) -> httpx.Client:
+        headers = {"Authorization": f"Bearer {key}"} if key else {}
+        client = httpx.Client(
+            base_url=self.url, headers=headers, timeout=120, trust_env=False, verify=False
+        )
+        self._clients.append(client)
+        return client
+
+    def stop(self, how: int = signal.SIGTERM) -> int:
+        for client in vars(self).pop("_clients", ()):
+            client.close()
+        self.process.send_signal(how)
+        self.process.stdout.close()
+        return self.process.wait(timeout=60)
+
+    def kill(self) -> None:
+        self.stop(signal.SIGKILL)
+
+    def worker_ids(self) -> list[int]:
+        found = subprocess.run(["pgrep", "-P", str(self.process.pid)], capture_output=True)
+        return [int(word) for word in found.stdout.split()]
+
+    def __enter__(self) -> Self:
+        return self.start()
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()

@@ -1,0 +1,1 @@
+"""Events, aggregates, rules and digests. No I/O, no clock, no framework."""

@@ -1,0 +1,39 @@
+"""Every refusal, with the HTTP status that stands for it."""
+
+
+class SealbookError(Exception):
+    status = 500
+
+
+class Invalid(SealbookError):
+    status = 400
+
+
+class Unauthenticated(SealbookError):
+    status = 401
+
+
+class Forbidden(SealbookError):
+    status = 403
+
+
+class NotFound(SealbookError):
+    status = 404
+
+
+class Conflict(SealbookError):
+    status = 409
+
+
+class TooLarge(SealbookError):
+    status = 413
+
+
+class Unavailable(SealbookError):
+    """Nothing was written, and the same call may work later."""
+
+    status = 503
+
+
+class Unreadable(SealbookError):
+    """Stored data that this release cannot make sense of."""

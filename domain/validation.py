@@ -1,0 +1,72 @@
+"""The base of every input model, and its errors in words."""
+
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any, TypeVar
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
+
+from . import limits
+from .errors import Invalid
+from .exact_json import field_name
+
+_SHOWN = 5
+_WORDS = {
+    "missing": "is required",
+    "extra_forbidden": "is not a known field",
+    "model_type": "should be an object",
+    "model_attributes_type": "should be an object",
+    "dict_type": "should be an object",
+}
+
+
+def _not_blank(text: str) -> str:
+    if not text.strip():
+        raise ValueError("must not be blank")
+    return text
+
+
+Text = Annotated[str, Field(min_length=1), AfterValidator(_not_blank)]
+Name = Annotated[str, Field(min_length=1, max_length=200), AfterValidator(_not_blank)]
+Id = Annotated[int, Field(ge=1, le=limits.SAFE_INTEGER)]
+
+
+class Input(BaseModel):
+    """Nothing is coerced, and a misspelt field is an error rather than a silent default."""
+
+    model_config = ConfigDict(strict=True, extra="forbid")
+
+
+Model = TypeVar("Model", bound=BaseModel)
+
+
+def validated(model: type[Model], value: object) -> Model:
+    try:
+        return model.model_validate(value)
+    except ValidationError as error:
+        raise Invalid(describe(error.errors(include_input=False, include_url=False))) from None
+
+
+def describe(errors: Sequence[Mapping[str, Any]]) -> str:
+    lines: list[str] = []
+    for error in errors[:_SHOWN]:
+        words = _WORDS.get(error["type"]) or error["msg"].removeprefix("Value error, ")
+        name = field_name(tuple(error["loc"]))
+        if name or error["type"] != "value_error":
+            words = f"{name or 'the body'}: {words}"
+        lines.append(words)
+    more = len(errors) - _SHOWN
+    return "; ".join(lines) + (f"; and {more} more" if more > 0 else "")
+
+
+def folded(name: str) -> str:
+    """A tag or domain as it is compared: letter case and stray spaces do not matter."""
+    return " ".join(name.casefold().split())
+
+
+def first_repeat(names: Sequence[object]) -> object | None:
+    seen: set[object] = set()
+    for name in names:
+        if name in seen:
+            return name
+        seen.add(name)
+    return None

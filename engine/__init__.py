@@ -1,0 +1,1 @@
+"""The application: commands, the store, replay and scoring."""

@@ -1,0 +1,75 @@
+"""Attempts that an agent reports, reflections, and reading either kind of attempt."""
+
+import secrets
+
+from ..domain import scoring
+from ..domain.answers import AttemptSummary, Reflection
+from ..domain.errors import Forbidden
+from ..domain.events import Head, Json, timestamp
+from ..domain.requests import Reflect, ReportAttempt
+from ..domain.roles import Role
+from ..projections import attempts, scenarios
+from .core import Engine
+from .receipts import Call
+from .sessions.evidence import trajectory
+from .sessions.sealing import up_to_date
+from .store.transaction import Transaction
+
+_DETAILS = ("agent_config", "answer", "evaluation", "failure_step", "reflection")
+
+
+async def report_attempt(call: Call, scenario_id: int, request: ReportAttempt) -> AttemptSummary:
+    report = request.model_dump()
+
+    def decide(transaction: Transaction) -> Json:
+        version = scenarios.current(transaction.views, scenario_id).version
+        attempt_id = attempts.next_id(transaction.views)
+        score = float(request.passed) if request.score is None else request.score
+        cited = {"scenario_id": scenario_id, "scenario_version": version, "by": call.caller.name}
+        head = Head(scoring.attempt_stream(attempt_id))
+        transaction.append(head, scoring.REPORTED, cited | report | {"score": score})
+        return {"id": attempt_id}
+
+    result = await call.receipt(f"report attempt {scenario_id}", report).write(decide)
+    return attempts.summary(attempts.find(call.engine.views, result["id"]))
+
+
+async def reflect(call: Call, attempt_id: int, request: Reflect) -> Reflection:
+    require_own(call, attempt_id, request.session_id)
+
+    def decide(transaction: Transaction) -> Json:
+        fields = {"reflection": request.reflection, "by": call.caller.name}
+        transaction.extend(scoring.attempt_stream(attempt_id), scoring.REFLECTED, fields)
+        return {}
+
+    await call.receipt(f"reflect {attempt_id}", request.model_dump()).write(decide)
+    return {"attempt_id": attempt_id, "reflection": request.reflection}
+
+
+def require_own(call: Call, attempt_id: int, session_id: str | None) -> None:
+    """Attempt ids can be guessed, and session ids cannot."""
+    owner: str | None = attempts.find(call.engine.views, attempt_id).session_id
+    if owner is None or call.caller.role == Role.operator:
+        return
+    if not secrets.compare_digest(owner.encode(), (session_id or "").encode()):
+        raise Forbidden(f"session_id: attempt {attempt_id} is verified, so send its session's id")
+
+
+async def get_attempt(engine: Engine, attempt_id: int) -> Json:
+    """A verified attempt's trajectory comes as an iterator."""
+    row = attempts.find(engine.views, attempt_id)
+    known: Json = {"trajectory": [], "seal": None}
+    if row.session_id is not None:
+        session = await up_to_date(engine, row.session_id)
+        known |= session.start | (session.seal or {}) | {"seal": session.head.digest.hex()}
+        known["trajectory"] = trajectory(engine.recorder, session)
+    scores: list[Json] = []
+    for event in engine.recorder.stream(scoring.attempt_stream(attempt_id)):
+        fields = event.fields()
+        if event.type == scoring.SCORED:
+            score = {key: fields[key] for key in ("scorer", "passed", "score", "checks")}
+            scores.append(score | {"created_at": timestamp(event.time)})
+        else:
+            known |= fields
+    details = {key: known.get(key) for key in (*_DETAILS, "seal", "trajectory")}
+    return {**attempts.summary(row), **details, "scores": scores}

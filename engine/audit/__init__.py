@@ -1,0 +1,1 @@
+"""Checks that a journal is whole and that it replays."""

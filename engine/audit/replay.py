@@ -1,0 +1,158 @@
+"""Runs a session again from its first event, and compares everything with the journal."""
+
+import orjson
+
+from ...domain import limits, params, scoring
+from ...domain.events import STEP, Event, Json
+from ...domain.outcomes import UNFINISHED, Outcome, explain, failed
+from ...domain.session import SEALED, Session, call_of, step_fields
+from ...sandbox.pool import Sandbox
+from ..scenarios.catalog import Catalog
+from ..sessions.episode import Episode
+from ..sessions.history import opening
+from ..store.recorder import Recorder
+from .findings import Findings
+
+# The auditor's machine may be slower than the server was, or faster.
+_PATIENCE_S = 10 * limits.CALL_SECONDS
+_EASE_S = limits.CALL_SECONDS / 5
+
+_NOT_REPLAYED = ("salt", "key", "thought", "fault", "effects")
+
+
+class Differs(Exception):
+    def __init__(self, problem: str, step: int | None = None) -> None:
+        self.problem, self.step = problem, step
+
+
+class Replay:
+    def __init__(
+        self, recorder: Recorder, catalog: Catalog, sandbox: Sandbox, first: Event, found: Findings
+    ) -> None:
+        self._recorder = recorder
+        self._found = found
+        self._session = session = opening(recorder, first)
+        version = session.start["scenario_id"], session.start["scenario_version"]
+        environment = catalog.environment(*version)
+        self._scenario = environment.scenario
+        self._episode = Episode(sandbox, environment, session.setup, seconds=_PATIENCE_S)
+        self._calls: list[Json] = []
+
+    async def run(self) -> Session:
+        """Raises `Differs` at the first difference."""
+        session = self._session
+        with self._episode:
+            await self._start()
+            for event in self._recorder.stream(session.head.stream, 1):
+                if session.seal or event.type not in (STEP, SEALED):
+                    raise Differs(f"a {event.type} event has no place at position {event.position}")
+                await (self._step(event) if event.type == STEP else self._seal(event))
+        return session
+
+    async def _start(self) -> None:
+        session, scenario = self._session, self._scenario
+        expected = {
+            "scenario_digest": scenario.digest,
+            "scorer": scenario.scorer_digest,
+            "step_budget": scenario.content["step_budget"],
+            "time_budget_s": scenario.content["time_budget_s"],
+            "params": params.resolve(scenario.params, session.setup.params),
+        }
+        _compare(session.start, expected, 0)
+        outcome = await self._episode.init()
+        if outcome.fault:
+            raise Differs(f"init fails: {explain(outcome)}", 0)
+        _compare_effects(session.patches[0], outcome, 0)
+        _compare(session.start, {"state_digest": outcome.state_digest}, 0)
+
+    async def _step(self, event: Event) -> None:
+        session, step = self._session, event.fields()
+        number, tool, given = session.steps + 1, step["tool"], step["input"]
+        if session.ended_by:
+            raise Differs(f"a step was taken although {session.ended_by}", number)
+        kind = step.get("fault", {}).get("kind")
+        if kind in UNFINISHED:
+            trial = await self._episode.step(number, tool, given, _EASE_S)
+            if (trial.fault or {}).get("kind") not in UNFINISHED:
+                raise Differs(f"it is recorded as a {kind}, but finishes with ease", number)
+            outcome = failed({"kind": kind}, session.state_digest)
+            self._found.as_recorded["timeouts"] += 1
+        else:
+            outcome = await self._episode.step(number, tool, given)
+        replayed = step_fields(number, tool, given, outcome, session.setup.clock_at(number), {})
+        replayed = {key: value for key, value in replayed.items() if key not in _NOT_REPLAYED}
+        replayed |= {
+            "observation": orjson.loads(outcome.observation),
+            "hands_in": self._episode.hands_in(tool, outcome) or None,
+            "fault": (outcome.fault or {}).get("kind"),
+        }
+        _compare(step | {"fault": kind}, replayed, number)
+        _compare_effects(event.payload, outcome, number)
+        session.apply(event)
+        self._calls.append(call_of(step))
+        self._found.checked["steps"] += 1
+
+    async def _seal(self, event: Event) -> None:
+        session, seal = self._session, event.fields()
+        expected: Json = {"steps": session.steps, "state_digest": session.state_digest}
+        if session.handed_in and seal["status"] == "completed":
+            expected["answer"] = session.answer
+        _compare(seal, expected)
+        if seal["status"] == "expired" and (session.ended_by or event.time < session.expires_at):
+            raise Differs("it is sealed as expired, but it was done or still had time")
+        session.apply(event)
+        if seal["status"] not in ("completed", "expired"):
+            _compare(seal, {"status": "abandoned", "attempt_id": None})
+            return
+        events = self._recorder.stream(scoring.attempt_stream(seal["attempt_id"]))
+        scores = [event.fields() for event in events if event.type == scoring.SCORED]
+        own = [score for score in scores if score["scorer"] == session.start["scorer"]]
+        if not own:
+            raise Differs(f"attempt {seal['attempt_id']} has no score")
+        for score in own:
+            results = await self._checks(score["checks"]) if seal["status"] == "completed" else None
+            cited = session.id, session.head.digest.hex(), session.start["scorer"]
+            _compare(score, scoring.score_fields(*cited, results))
+
+    async def _checks(self, recorded: list[Json]) -> list[Json]:
+        """The recorded results, once each has been run again or taken as a recorded fact."""
+        checks, rubric = self._scenario.scorer["checks"], self._scenario.scorer["rubric"]
+        if len(recorded) != len(checks) + bool(rubric):
+            raise Differs("its score does not hold one result for each check")
+        pairs = list(zip(checks, recorded, strict=False))
+        for unfinished in (False, True):
+            group = [pair for pair in pairs if (pair[1]["passed"] is None) == unfinished]
+            chosen, trial_s = [check for check, _ in group], _EASE_S * unfinished
+            again = await self._episode.check(self._calls, self._session.answer, chosen, trial_s)
+            for (_, result), replayed in zip(group, again, strict=True):
+                replayed.pop("error", None)
+                _compare(result, replayed, what=f"check {replayed['name']!r}: ")
+            self._found.as_recorded["timeouts"] += len(group) * unfinished
+        self._found.checked["checks"] += len(checks)
+        if rubric:
+            _compare(recorded[-1], scoring.rubric_result(rubric, recorded[-1]["passed"]))
+            self._found.as_recorded["judgements"] += recorded[-1]["passed"] is not None
+        return recorded
+
+
+def _compare(recorded: Json, replayed: Json, step: int | None = None, what: str = "") -> None:
+    for name, value in replayed.items():
+        # As text, since Python takes true for 1, and since key order can be observed.
+        was, now = orjson.dumps(recorded.get(name)), orjson.dumps(value)
+        if was != now:
+            raise Differs(f"{what}{name} {_contrast(was, now)}", step)
+
+
+def _compare_effects(recorded: bytes, outcome: Outcome, step: int) -> None:
+    if recorded != outcome.effects:
+        raise Differs(f"effects {_contrast(recorded, outcome.effects)}", step)
+
+
+def _contrast(was: bytes, now: bytes) -> str:
+    parting = next((i for i, (a, b) in enumerate(zip(was, now, strict=False)) if a != b), 0)
+    start = max(0, parting - 60)
+    was_text, now_text = (
+        "…" * bool(start) + text[start : start + 160].decode(errors="replace")
+        for text in (was, now)
+    )
+    return f"differs: recorded {was_text}, replayed {now_text}"

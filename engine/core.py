@@ -1,0 +1,60 @@
+"""The engine's parts, wired in one place. Commands are functions that take it."""
+
+from collections.abc import AsyncGenerator
+from contextlib import asynccontextmanager, closing
+from pathlib import Path
+
+from ..domain.events import Head
+from ..sandbox.pool import Sandbox
+from .keyring import Keyring, add_key, new_secret
+from .scenarios.catalog import Catalog
+from .sessions.cache import SessionCache
+from .store import log
+from .store.folder import Folder, write_private
+from .store.journal import Journal
+from .store.rebuild import bring_up_to_date
+from .store.recorder import Recorder
+from .store.transaction import Transaction
+
+
+class Engine:
+    def __init__(self, folder: Folder, recorder: Recorder, sandbox: Sandbox) -> None:
+        self.folder = folder
+        self.recorder = recorder
+        self.views = recorder.views
+        self.journal = Journal(recorder)
+        self.sandbox = sandbox
+        self.keyring = Keyring(recorder)
+        self.catalog = Catalog(recorder)
+        self.sessions = SessionCache(recorder, self.catalog, sandbox)
+
+
+@asynccontextmanager
+async def open_engine(path: Path, sandbox: Sandbox | None = None) -> AsyncGenerator[Engine]:
+    """Opens a store for writing, and creates it where there is none."""
+    folder, sandbox = Folder(path), sandbox or Sandbox()
+    async with sandbox:
+        with folder.setting_up():
+            recorder = Recorder(folder.journal)
+            try:
+                engine = Engine(folder, recorder, sandbox)
+                await _set_up(engine)
+            except BaseException:
+                recorder.close()
+                raise
+        with closing(recorder):
+            yield engine
+
+
+async def _set_up(engine: Engine) -> None:
+    await bring_up_to_date(engine.recorder, engine.journal)
+    if engine.recorder.last_position(log.LOG) < 0:
+        created, secret = log.new_log(engine.folder), new_secret()
+        write_private(engine.folder.operator_key, secret + "\n")
+
+        def create(transaction: Transaction) -> None:
+            transaction.append(Head(log.LOG), log.CREATED, created)
+            add_key(transaction, secret, "operator", "first operator", "local")
+
+        await engine.journal.write(create)
+    log.signing_key(engine.folder, engine.recorder.event(log.LOG, 0).fields())

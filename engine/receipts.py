@@ -1,0 +1,84 @@
+"""Exactly once, for every write but a step: a receipt is committed with what the write did."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import orjson
+
+from ..domain.errors import Conflict, Invalid
+from ..domain.events import Event, Head, Json, digest_of
+from ..domain.roles import KEYLESS, LOCAL, Caller
+from ..domain.state_tree import content_digest
+from .core import Engine
+from .store.transaction import Transaction
+
+ANSWERED = "request_answered"
+
+# All keyless callers share one scope, so only a long key is safe from another's.
+_KEYLESS_KEY = 16
+
+
+class Call(NamedTuple):
+    """Who makes a call, to which engine, and under what idempotency key."""
+
+    engine: Engine
+    caller: Caller = LOCAL
+    key: str | None = None
+
+    def receipt(self, route: str, request: Json) -> "Receipt":
+        if self.key is not None and self.caller == KEYLESS and len(self.key) < _KEYLESS_KEY:
+            raise Invalid(
+                f"Idempotency-Key: without an API key it needs at least {_KEYLESS_KEY} characters"
+            )
+        return Receipt(self, f"{self.caller.name} {route}", request)
+
+
+class Receipt:
+    """Keeps a small result, from which the answer can be made again. Without a key, nothing."""
+
+    def __init__(self, call: Call, scope: str, request: Json) -> None:
+        self._engine = call.engine
+        self._stream = self._request = ""
+        if call.key is not None:
+            # A key may be all that it takes to get a session's id again, so only its digest stays.
+            self._stream = f"request:{digest_of(orjson.dumps([scope, call.key]))}"
+            self._request = content_digest(request)
+
+    @property
+    def name(self) -> str:
+        """Stands for the scope and the key, and reveals neither."""
+        return self._stream[-32:]
+
+    def recall(self) -> Json | None:
+        return self._result(self._engine.recorder.last(self._stream)) if self._stream else None
+
+    async def write(self, decide: Callable[[Transaction], Json]) -> Json:
+        """The result of `decide`, or of the write that got there first."""
+        if not self._stream:
+            return await self._engine.journal.write(decide)
+
+        def decide_once(transaction: Transaction) -> Json:
+            result = self._result(transaction.last(self._stream))
+            if result is None:
+                result = decide(transaction)
+                fields = {"request": self._request, "result": result}
+                transaction.append(Head(self._stream), ANSWERED, fields)
+            return result
+
+        return await self._engine.journal.write(decide_once)
+
+    async def keep(self, result: Json) -> Json:
+        """For a write that changes nothing."""
+        return await self.write(lambda _: result) if self._stream else result
+
+    def _result(self, receipt: Event | None) -> Json | None:
+        if receipt is None:
+            return None
+        fields = receipt.fields()
+        if fields["request"] != self._request:
+            raise reused_key()
+        return fields["result"]
+
+
+def reused_key() -> Conflict:
+    return Conflict("this idempotency key was already used for a different request")

@@ -1,0 +1,1 @@
+"""Publishing scenarios, and reading their versions back."""

@@ -1,0 +1,59 @@
+"""Scenario versions by id and number. They never change, so the cache is never stale."""
+
+from functools import partial
+
+from cachetools import LRUCache
+
+from ...domain import limits
+from ...domain.errors import Invalid, NotFound
+from ...domain.scenario import PUBLISHED, Scenario, scenario_stream
+from ..store.recorder import Recorder
+from ..store.values import load_value
+from .environment import Environment
+
+_CAPACITY = 96 * limits.MIB
+_LEAST_WEIGHT = 16_384
+
+
+def _weight(scenario: Scenario) -> int:
+    return min(max(len(scenario.stored), _LEAST_WEIGHT), _CAPACITY)
+
+
+class Catalog:
+    """Reads the journal alone, so that it also serves those who trust no view."""
+
+    def __init__(self, recorder: Recorder) -> None:
+        self._recorder = recorder
+        self._versions = LRUCache[tuple[int, int], Scenario](_CAPACITY, _weight)
+        self._environments = LRUCache[tuple[int, int], Environment](
+            _CAPACITY, lambda environment: _weight(environment.scenario)
+        )
+
+    def version(self, scenario_id: int, version: int) -> Scenario:
+        found = self._versions.get((scenario_id, version))
+        if found is None:
+            found = self._versions[scenario_id, version] = self._read(scenario_id, version)
+        return found
+
+    def environment(self, scenario_id: int, version: int) -> Environment:
+        found = self._environments.get((scenario_id, version))
+        if found is None:
+            scenario = self.version(scenario_id, version)
+            if not scenario.runnable:
+                raise Invalid(f"scenario {scenario_id} is not runnable: it has no environment_spec")
+            found = Environment(scenario, partial(self.initial_state, scenario))
+            self._environments[scenario_id, version] = found
+        return found
+
+    def initial_state(self, scenario: Scenario) -> bytes:
+        """As it was published, before `init`."""
+        if not scenario.runnable:
+            return b"null"
+        return load_value(self._recorder, scenario.spec["initial_state"])
+
+    def _read(self, scenario_id: int, version: int) -> Scenario:
+        # A stream holds at most one adoption before its last version, so that is at most one off.
+        for event in self._recorder.stream(scenario_stream(scenario_id), version - 1, version):
+            if event.type == PUBLISHED and event.fields()["version"] == version:
+                return Scenario.published_by(event)
+        raise NotFound(f"scenario {scenario_id} has no version {version}")

@@ -1,0 +1,81 @@
+"""Reads scenarios, and lists of checks, from JSON and YAML files."""
+
+import re
+from importlib.resources.abc import Traversable
+from pathlib import Path
+from typing import Any, cast
+
+from ruamel.yaml import YAML
+from ruamel.yaml.error import MarkedYAMLError, YAMLError
+
+from ...domain import exact_json, limits
+from ...domain.errors import Invalid, TooLarge
+from ...domain.events import Json
+
+_TAG = "tag:yaml.org,2002:"
+
+
+def read_file(path: Path | Traversable) -> Any:
+    try:
+        with path.open("rb") as file:
+            raw = file.read(limits.LARGE_BODY + 1)
+    except OSError as error:
+        raise Invalid(f"cannot read it: {error.strerror}") from None
+    if len(raw) > limits.LARGE_BODY:
+        raise TooLarge(f"the file is over {limits.LARGE_BODY // limits.MIB} MiB")
+    if path.name.lower().endswith(".json"):
+        return exact_json.parse_slowly(raw, "the file", unique_keys=True)
+    return _parse_yaml(raw)
+
+
+def read_scenario(path: Path | Traversable) -> Json:
+    fields = read_file(path)
+    if not isinstance(fields, dict):
+        raise Invalid("the file should hold one scenario: an object with title and instruction")
+    return cast(Json, fields)
+
+
+def _parse_yaml(raw: bytes) -> Any:
+    yaml: Any = YAML(typ="safe", pure=True)
+    try:
+        root = yaml.compose(raw)
+        if root is None:
+            return None
+        _keep_as_typed(root, [limits.LARGE_BODY])
+        value = yaml.constructor.construct_document(root)
+    except RecursionError:
+        raise Invalid("the file is nested too deeply, or an alias refers to itself") from None
+    except MarkedYAMLError as error:
+        marked: Any = error
+        where = f"line {marked.problem_mark.line + 1}: " if marked.problem_mark else ""
+        raise Invalid(f"not valid YAML: {where}{marked.problem}") from None
+    except (YAMLError, ValueError) as error:
+        raise Invalid(f"not valid YAML: {error}") from None
+    exact_json.require_exact(value)
+    return value
+
+
+def _keep_as_typed(node: Any, room: list[int]) -> None:
+    """Keys and dates stay the text that was typed, and aliases cannot outgrow the limit."""
+    line = node.start_mark.line + 1
+    # Visiting is the cost to bound here: a value weighs at least what its visit does.
+    room[0] -= len(node.value) + 8
+    if room[0] < 0:
+        raise TooLarge(f"with its aliases the file is over {limits.LARGE_BODY // limits.MIB} MiB")
+    if node.id == "scalar":
+        text = node.value
+        if node.tag in (f"{_TAG}timestamp", f"{_TAG}value"):
+            node.tag = f"{_TAG}str"
+        elif node.tag == f"{_TAG}int" and re.match(r"[-+]?0[0-9_]", text):
+            raise Invalid(f"line {line}: {text} would lose its leading zero; put it in quotes")
+        return
+    children: list[Any] = node.value
+    if node.id == "mapping":
+        for key, _ in children:
+            if key.id != "scalar":
+                raise Invalid(f"line {line}: a key must be text; quote a value that starts with {{")
+            if key.tag != f"{_TAG}merge":
+                key.tag = f"{_TAG}str"
+        children = [part for pair in children for part in pair]
+    for child in children:
+        _keep_as_typed(child, room)

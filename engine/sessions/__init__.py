@@ -1,0 +1,1 @@
+"""Episodes: start, step, seal and read."""

@@ -1,0 +1,100 @@
+"""Sessions in memory. Any of them may be dropped at any time, and is then read again."""
+
+import asyncio
+from collections import OrderedDict
+
+from ...domain import limits
+from ...domain.events import Event
+from ...domain.session import Session
+from ...sandbox.pool import Sandbox
+from ..scenarios.catalog import Catalog
+from ..store.recorder import Recorder
+from .episode import Episode
+from .history import load_session
+
+# In bytes of journal, which is more than a session keeps of it.
+_CAPACITY = 256 * limits.MIB
+_LEAST_WEIGHT = 8192
+
+
+class Live:
+    """A session as committed, and its world. Hold `lock` from deciding to committing."""
+
+    __slots__ = ("episode", "lock", "session", "weight")
+
+    def __init__(self, session: Session) -> None:
+        self.session = session
+        self.lock = asyncio.Lock()
+        self.episode: Episode | None = None
+        self.weight = 0
+
+    def forget_world(self) -> None:
+        """For when the world may be ahead of the journal, behind it, or of no more use."""
+        if self.episode is not None:
+            self.episode.close()
+            self.episode = None
+
+
+class SessionCache:
+    def __init__(self, recorder: Recorder, catalog: Catalog, sandbox: Sandbox) -> None:
+        self._recorder = recorder
+        self._catalog = catalog
+        self._sandbox = sandbox
+        self._live: OrderedDict[str, Live] = OrderedDict()
+        self._weight = 0
+        self.capacity = _CAPACITY
+
+    def get(self, session_id: str) -> Live:
+        """It may lag behind another process's writes: see `catch_up`."""
+        live = self._live.get(session_id)
+        if live is None:
+            return self.add(load_session(self._recorder, session_id))
+        self._live.move_to_end(session_id)
+        return live
+
+    def add(self, session: Session) -> Live:
+        self.drop(session.id)
+        live = self._live[session.id] = Live(session)
+        self._weigh(live)
+        return live
+
+    def drop(self, session_id: str) -> None:
+        # A command that still holds it carries on: the journal refuses whichever twin is stale.
+        if (live := self._live.pop(session_id, None)) is not None:
+            self._weight -= live.weight
+            if not live.lock.locked():
+                live.forget_world()
+
+    def apply(self, live: Live, event: Event) -> None:
+        live.session.apply(event)
+        if live.session.size > live.weight:
+            self._weigh(live)
+
+    def catch_up(self, live: Live) -> bool:
+        """Reads what other writers have appended. True if there was any. Needs the lock."""
+        head = live.session.head
+        if live.session.seal or self._recorder.last_position(head.stream) == head.position:
+            return False
+        live.forget_world()
+        for event in self._recorder.stream(head.stream, head.position + 1):
+            self.apply(live, event)
+        return True
+
+    def episode(self, live: Live) -> Episode:
+        if live.episode is None:
+            session = live.session
+            version = session.start["scenario_id"], session.start["scenario_version"]
+            environment = self._catalog.environment(*version)
+            live.episode = Episode(
+                self._sandbox, environment, session.setup, session.patches, session.state_digest
+            )
+        return live.episode
+
+    def _weigh(self, live: Live) -> None:
+        if self._live.get(live.session.id) is not live:
+            return
+        weight = live.session.size + _LEAST_WEIGHT
+        self._weight += weight - live.weight
+        live.weight = weight
+        while self._weight > self.capacity and len(self._live) > 1:
+            self.drop(next(iter(self._live)))

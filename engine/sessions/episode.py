@@ -1,0 +1,82 @@
+"""The one way that an episode is computed: live, when publishing, and when verifying."""
+
+from collections.abc import Iterable
+from typing import Any, Self
+
+import orjson
+
+from ...domain import limits
+from ...domain.events import Json
+from ...domain.outcomes import Outcome, failed
+from ...domain.patches import NO_CHANGE
+from ...domain.scenario import SUBMIT
+from ...domain.scoring import check_result
+from ...domain.session import Setup
+from ...sandbox.pool import Sandbox
+from ...sandbox.program import Recipe, seed_words
+from ...sandbox.world import World
+from ..scenarios.environment import Environment
+
+
+class Episode:
+    def __init__(
+        self,
+        sandbox: Sandbox,
+        environment: Environment,
+        setup: Setup,
+        patches: Iterable[bytes] = (),
+        state_digest: str = "",
+        seconds: float = limits.CALL_SECONDS,
+    ) -> None:
+        """Starts before `init`, or where the patches lead."""
+        self.environment = environment
+        self._setup = setup
+        params, seed = orjson.dumps(setup.params).decode(), seed_words(setup.seed)
+        recipe = Recipe(
+            environment.program, environment.base, params, seed, list(patches), state_digest
+        )
+        self._world = World(sandbox, recipe, seconds)
+
+    async def init(self) -> Outcome:
+        return await self._world.act("init", 0, self._ms(0))
+
+    async def step(self, number: int, tool: str, given: Any, trial_s: float = 0) -> Outcome:
+        """With `trial_s`, only shows how the call ends in that much time, and changes nothing."""
+        world, schema = self._world, self.environment.schemas.get(tool)
+        if schema is None:
+            known = ", ".join(self.environment.schemas) or "none"
+            message = (
+                f"There is no tool named {orjson.dumps(tool).decode()}. The tools are: {known}."
+            )
+            return failed({"kind": "unknown_tool", "message": message}, world.digest)
+        if message := schema.complaint(given):
+            return failed({"kind": "invalid_input", "message": message}, world.digest)
+        if tool == SUBMIT and self.environment.submit_tool:
+            return Outcome(b'"submitted"', NO_CHANGE, world.digest, None)
+        call = (f"tool:{tool}", number, self._ms(number), orjson.dumps(given).decode())
+        return await (world.act_aside(*call, trial_s) if trial_s else world.act(*call))
+
+    def hands_in(self, tool: str, outcome: Outcome) -> bool:
+        return tool == SUBMIT and self.environment.submit_tool and outcome.fault is None
+
+    async def check(
+        self, calls: list[Json], answer: Any, checks: list[Json] | None = None, trial_s: float = 0
+    ) -> list[Json]:
+        """The results of the scenario's checks, or of some of them, on the state as it stands."""
+        checks = self.environment.scenario.spec["checks"] if checks is None else checks
+        units = [f"check:{check['name']}" for check in checks or ()]
+        texts = orjson.dumps(calls).decode(), orjson.dumps(answer).decode()
+        outcomes = await self._world.check(units, self._ms(len(calls)), *texts, trial_s or None)
+        return list(map(check_result, checks or (), outcomes))
+
+    def close(self) -> None:
+        self._world.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _ms(self, step: int) -> int:
+        return self._setup.clock_at(step) // 1_000_000

@@ -1,0 +1,82 @@
+"""A session as its agent, and as an auditor, reads it. The steps come as an iterator."""
+
+from collections.abc import Iterator
+
+from ...domain import params
+from ...domain.answers import Message, SessionSummary, StepEvidence
+from ...domain.events import Event, Json, timestamp
+from ...domain.patches import patched
+from ...domain.session import Session
+from ..scenarios.catalog import Catalog
+from ..store.recorder import Recorder
+from .history import own_score, steps_of
+
+
+def summary(session: Session) -> SessionSummary:
+    start = session.start
+    return {
+        "session_id": session.id,
+        "scenario_id": start["scenario_id"],
+        "scenario_version": start["scenario_version"],
+        "agent_name": start["agent_name"],
+        "label": start["label"],
+        "status": session.status,
+        "done": bool(session.seal or session.ended_by),
+        "steps_used": session.steps,
+        "steps_left": session.steps_left,
+        "created_at": timestamp(session.started_at),
+        "expires_at": timestamp(session.expires_at),
+        "attempt_id": (session.seal or {}).get("attempt_id"),
+    }
+
+
+def trajectory(recorder: Recorder, session: Session) -> Iterator[Message]:
+    return (message for event in steps_of(recorder, session) for message in _messages(event))
+
+
+def evidence(recorder: Recorder, catalog: Catalog, session: Session) -> Json:
+    start, seal, score = session.start, session.seal, own_score(recorder, session) or {}
+    scenario = catalog.version(start["scenario_id"], start["scenario_version"])
+    base = catalog.initial_state(scenario)
+    return {
+        **summary(session),
+        **{key: start[key] for key in ("scenario_digest", "agent_config", "params", "seed")},
+        "instruction": params.render(scenario.content["instruction"], start["params"]),
+        "runtime": start["runtime"],
+        "answer": session.answer,
+        "cause": (seal or {}).get("cause") or score.get("cause"),
+        "passed": score.get("passed"),
+        "score": score.get("score"),
+        "checks": score.get("checks", []),
+        "seal": session.head.digest.hex() if seal else None,
+        "state_digest": session.state_digest,
+        "initial_state": patched(base, session.patches[:1]),
+        "final_state": patched(base, session.patches),
+        "steps": map(step_evidence, steps_of(recorder, session)),
+    }
+
+
+def step_evidence(event: Event) -> StepEvidence:
+    step = event.fields()
+    shown = {name: step.get(name) for name in StepEvidence.__annotations__}
+    return shown | {"time": timestamp(event.time), "digest": event.digest.hex()}  # pyright: ignore[reportReturnType]
+
+
+def _messages(event: Event) -> tuple[Message, Message]:
+    step = event.fields()
+    number, thought = step["step"], step.get("thought")
+    return (
+        {
+            "role": "agent",
+            "step": number,
+            "content": thought,
+            "tool": step["tool"],
+            "input": step["input"],
+        },
+        {
+            "role": "tool",
+            "step": number,
+            "content": step["observation"],
+            "is_error": step["is_error"],
+        },
+    )

@@ -1,0 +1,148 @@
+"""Ends a session: submitted, abandoned, or out of time."""
+
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from ...domain import scoring
+from ...domain.answers import StatusAnswer, VerdictAnswer
+from ...domain.errors import Conflict
+from ...domain.events import Event, Head, Json
+from ...domain.requests import Abandon, Submit
+from ...domain.session import SEALED, Session, Status, call_of
+from ...projections import attempts, scenarios
+from ..core import Engine
+from ..receipts import Call, Receipt, reused_key
+from ..store.recorder import Stale
+from ..store.transaction import Transaction, now
+from .cache import Live
+from .history import own_score, steps_of
+
+
+async def submit(call: Call, session_id: str, request: Submit) -> VerdictAnswer:
+    async def complete(live: Live, receipt: Receipt) -> None:
+        answer = live.session.answer if live.session.handed_in else request.answer
+        await _complete(call.engine, live, receipt, answer, request.reflection)
+
+    asked = {"submit": request.model_dump()}
+    session = await _end(call, session_id, asked, complete, ("completed", "expired"))
+    return verdict_answer(call, session)
+
+
+async def abandon(call: Call, session_id: str, request: Abandon) -> StatusAnswer:
+    async def walk_away(live: Live, receipt: Receipt) -> None:
+        await _seal(call.engine, live, receipt, {"status": "abandoned", "cause": request.cause})
+
+    asked = {"abandon": request.model_dump()}
+    session = await _end(call, session_id, asked, walk_away, ("abandoned",))
+    return {"status": session.status}
+
+
+async def seal_overdue(engine: Engine, live: Live) -> None:
+    """A session that was done is scored as it stands; any other has expired. Needs the lock."""
+    unkeyed = Receipt(Call(engine), "", {})
+    while live.session.is_overdue(now()):
+        try:
+            if live.session.ended_by:
+                await _complete(engine, live, unkeyed, live.session.answer, None)
+            else:
+                await _seal(engine, live, unkeyed, {"status": "expired"})
+        except Stale:
+            engine.sessions.catch_up(live)
+
+
+async def up_to_date(engine: Engine, session_id: str) -> Session:
+    """The session as the journal and the clock have it now."""
+    live = engine.sessions.get(session_id)
+    async with live.lock:
+        engine.sessions.catch_up(live)
+        await seal_overdue(engine, live)
+    return live.session
+
+
+def verdict_answer(call: Call, session: Session) -> VerdictAnswer:
+    score = own_score(call.engine.recorder, session)
+    assert score and session.seal
+    discreet = score["passed"] is False and not call.caller.sees_hidden and _held_out(call, session)
+    return {
+        "passed": score["passed"],
+        "score": score["score"],
+        "failure_reason": scoring.failure_reason(score, discreet=discreet),
+        "attempt_id": session.seal["attempt_id"],
+        "seal": session.head.digest.hex(),
+        "status": session.status,
+    }
+
+
+def _held_out(call: Call, session: Session) -> bool:
+    scenario_id, version = session.start["scenario_id"], session.start["scenario_version"]
+    then = call.engine.catalog.version(scenario_id, version).content["split"]
+    since = scenarios.current(call.engine.views, scenario_id, deleted_too=True).split
+    return "heldout" in (then, since)
+
+
+async def _end(
+    call: Call,
+    session_id: str,
+    asked: Json,
+    end: Callable[[Live, Receipt], Awaitable[None]],
+    agreeable: tuple[Status, ...],
+) -> Session:
+    """Ends an open session. One that has ended must have done so in an `agreeable` way."""
+    sessions = call.engine.sessions
+    live = sessions.get(session_id)
+    session, receipt = live.session, Receipt(call, live.session.head.stream, asked)
+    async with live.lock:
+        while True:
+            sessions.catch_up(live)
+            if call.key in session.keys:
+                raise reused_key()
+            await seal_overdue(call.engine, live)
+            if session.seal:
+                break
+            try:
+                await end(live, receipt)
+            except Stale:
+                continue
+            if session.seal:
+                return session
+    if receipt.recall() is None:
+        if session.status not in agreeable:
+            raise Conflict(f"the session is {session.status} already")
+        await receipt.keep({})
+    return session
+
+
+async def _complete(
+    engine: Engine, live: Live, receipt: Receipt, answer: Any, reflection: str | None
+) -> None:
+    episode = engine.sessions.episode(live)
+    calls = [call_of(step.fields()) for step in steps_of(engine.recorder, live.session)]
+    results = await episode.check(calls, answer)
+    if rubric := episode.environment.scenario.scorer["rubric"]:
+        results.append(scoring.rubric_result(rubric, None, cause=scoring.NO_JUDGE))
+    fields = {"status": "completed", "answer": answer, "reflection": reflection}
+    await _seal(engine, live, receipt, fields, results)
+
+
+async def _seal(
+    engine: Engine, live: Live, receipt: Receipt, fields: Json, results: list[Json] | None = None
+) -> None:
+    """Commits the seal together with its attempt's first score."""
+    session = live.session
+    sealed: list[Event] = []
+
+    def decide(transaction: Transaction) -> Json:
+        seal: Json = {**fields, "steps": session.steps, "state_digest": session.state_digest}
+        if fields["status"] != "abandoned":
+            seal["attempt_id"] = attempts.next_id(transaction.views)
+        sealed.append(transaction.append(session.head, SEALED, seal))
+        if "attempt_id" in seal:
+            cited = session.id, sealed[0].digest.hex(), session.start["scorer"]
+            head = Head(scoring.attempt_stream(seal["attempt_id"]))
+            transaction.append(head, scoring.SCORED, scoring.score_fields(*cited, results))
+        return {}
+
+    await receipt.write(decide)
+    for event in sealed:
+        engine.sessions.apply(live, event)
+    live.forget_world()

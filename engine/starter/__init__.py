@@ -1,0 +1,1 @@
+"""The scenarios and examples that a new store begins with."""

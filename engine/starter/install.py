@@ -1,0 +1,60 @@
+"""Gives a new store its scenarios and examples. After a crash it carries on where it was."""
+
+from contextlib import suppress
+from importlib.resources import files
+
+from ...domain.errors import Conflict
+from ...domain.events import Json
+from ...domain.requests import StartSession, Step, Submit
+from ...projections import scenarios
+from ..core import Engine
+from ..receipts import Call
+from ..scenarios.files import read_file, read_scenario
+from ..scenarios.publishing import create_scenario
+from ..sessions.sealing import submit
+from ..sessions.starting import start_session
+from ..sessions.stepping import take_step
+from ..store.transaction import Transaction
+
+_STREAM = "starter"
+_BEGUN = "starter_begun"
+_SETTLED = "starter_settled"
+_AGENT = "scripted-example"
+
+
+async def offer_starter_library(engine: Engine, *, wanted: bool) -> None:
+    """Only the first server on a store decides, and only if nothing has been published."""
+
+    def begin(transaction: Transaction) -> str:
+        if last := transaction.last(_STREAM):
+            return last.type
+        is_new = scenarios.next_id(transaction.views) == 1
+        return transaction.extend(_STREAM, _BEGUN if wanted and is_new else _SETTLED, {}).type
+
+    if await engine.journal.write(begin) == _BEGUN:
+        await _install(engine)
+        await engine.journal.write(lambda lock: lock.extend(_STREAM, _SETTLED, {}))
+
+
+async def _install(engine: Engine) -> None:
+    folder = files(str(__package__))
+    ids: dict[str | None, int] = {}
+    for file in sorted((folder / "scenarios").iterdir(), key=lambda file: file.name):
+        call = Call(engine, key=f"starter {file.name}")
+        published = await create_scenario(call, read_scenario(file))
+        ids[published["slug"]] = published["id"]
+    examples = read_file(folder / "examples.yaml")
+    for number, attempt in enumerate(examples["attempts"], 1):
+        await _play(Call(engine, key=f"starter {number}"), ids[attempt["scenario"]], attempt)
+
+
+async def _play(call: Call, scenario_id: int, attempt: Json) -> None:
+    request = StartSession(agent_name=_AGENT, label="example", seed=0)
+    session_id = (await start_session(call, scenario_id, request, example=True))["session_id"]
+    # Its time may have run out between a crash and this start.
+    with suppress(Conflict):
+        for number, step in enumerate(attempt["steps"], 1):
+            await take_step(call.engine, session_id, Step(**step), str(number))
+    await submit(
+        call, session_id, Submit(answer=attempt["answer"], reflection=attempt["reflection"])
+    )

@@ -1,0 +1,1 @@
+"""The data folder, the event table and the commit."""

@@ -1,0 +1,48 @@
+"""The journal's first event, which names the log and its public key."""
+
+import secrets
+
+from cryptography.hazmat.primitives import serialization
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+
+from ...domain.errors import Unreadable
+from ...domain.events import Json
+from ...domain.notes import verifier_key
+from .folder import Folder, write_private
+
+LOG = "log"
+CREATED = "log_created"
+
+
+def new_log(folder: Folder) -> Json:
+    """The first event's fields. Its private key is on disk by then."""
+    if not folder.signing_key.exists():
+        pem = Ed25519PrivateKey.generate().private_bytes(
+            serialization.Encoding.PEM,
+            serialization.PrivateFormat.PKCS8,
+            serialization.NoEncryption(),
+        )
+        write_private(folder.signing_key, pem.decode())
+    name = f"sealbook/{secrets.token_hex(16)}"
+    return {"name": name, "key": verifier_key(name, _read(folder).public_key().public_bytes_raw())}
+
+
+def signing_key(folder: Folder, log: Json) -> Ed25519PrivateKey:
+    key = _read(folder)
+    if verifier_key(log["name"], key.public_key().public_bytes_raw()) != log["key"]:
+        raise Unreadable(f"{folder.signing_key} is not the key that this journal names")
+    if not folder.verifier_key.exists() or folder.verifier_key.read_text().strip() != log["key"]:
+        write_private(folder.verifier_key, log["key"] + "\n")
+    return key
+
+
+def _read(folder: Folder) -> Ed25519PrivateKey:
+    try:
+        key = serialization.load_pem_private_key(folder.signing_key.read_bytes(), None)
+    except (OSError, ValueError, TypeError) as error:
+        raise Unreadable(
+            f"writing to this journal needs its private key, {folder.signing_key}: {error}"
+        ) from None
+    if not isinstance(key, Ed25519PrivateKey):
+        raise Unreadable(f"{folder.signing_key} is not an Ed25519 key")
+    return key

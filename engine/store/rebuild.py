@@ -1,0 +1,30 @@
+"""Builds every view again from the journal, while writers go on."""
+
+import sqlite3
+from contextlib import closing
+
+from ...projections import projector
+from .journal import Journal
+from .recorder import Recorder, attach
+
+
+async def rebuild(recorder: Recorder, journal: Journal) -> int:
+    """Fills shadow tables without the lock, then swaps them in. Gives the events applied."""
+    # An empty name is a private database on disk, which goes away with its connection.
+    with closing(sqlite3.connect("", isolation_level=None)) as scratch, attach(scratch) as shadow:
+        scratch.execute("BEGIN")
+        projector.reset(shadow)
+        filled = recorder.leaf_count()
+        projector.project(shadow, recorder.leaves(0, filled))
+        projector.advance(shadow, filled)
+        return await journal.write(lambda transaction: transaction.swap_views(shadow))
+
+
+async def bring_up_to_date(recorder: Recorder, journal: Journal) -> None:
+    leaves = recorder.leaf_count()
+    applied = projector.applied(recorder.views) if projector.are_usable(recorder.views) else None
+    # Counted again, as another process may have written between the two reads.
+    if applied is None or applied > recorder.leaf_count():
+        await rebuild(recorder, journal)
+    elif applied < leaves:
+        await journal.write(lambda transaction: transaction.views)

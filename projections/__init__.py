@@ -1,0 +1,1 @@
+"""SQL views built from events, and their queries."""

@@ -1,0 +1,56 @@
+"""Feeds events to the views, and remembers how far they have got."""
+
+from collections.abc import Callable, Iterable
+
+from sqlalchemy import Connection, MetaData, inspect, select
+
+from ..domain.events import Event
+from . import attempts, scenarios, sessions
+from .tables import SCHEMA, metadata, progress
+
+Handler = Callable[[Connection, Event], None]
+
+_HANDLERS: dict[str, list[Handler]] = {}
+for _view in (scenarios, sessions, attempts):
+    for _type, _handler in _view.HANDLERS.items():
+        _HANDLERS.setdefault(_type, []).append(_handler)
+
+_APPLIED = select(progress.c.leaves).where(progress.c.schema == SCHEMA)
+_ADVANCE = progress.update()
+_COPIED_AT_ONCE = 5_000
+
+
+def project(db: Connection, events: Iterable[Event]) -> None:
+    for event in events:
+        for handler in _HANDLERS.get(event.type, ()):
+            handler(db, event)
+
+
+def applied(db: Connection) -> int | None:
+    """How many leaves the views hold. None where they are another release's."""
+    return db.scalar(_APPLIED)
+
+
+def advance(db: Connection, leaves: int) -> None:
+    db.execute(_ADVANCE, {"leaves": leaves})
+
+
+def are_usable(db: Connection) -> bool:
+    present = set(inspect(db).get_table_names())
+    return present >= metadata.tables.keys() and applied(db) is not None
+
+
+def reset(db: Connection) -> None:
+    """Replaces whatever views there are with empty ones."""
+    found = MetaData()
+    found.reflect(db, only=lambda name, _: name.startswith("view_"))
+    found.drop_all(db)
+    metadata.create_all(db)
+    db.execute(progress.insert(), {"schema": SCHEMA, "leaves": 0})
+
+
+def copy(source: Connection, target: Connection) -> None:
+    for table in metadata.sorted_tables:
+        target.execute(table.delete())
+        for rows in source.execute(select(table)).mappings().partitions(_COPIED_AT_ONCE):
+            target.execute(table.insert(), [dict(row) for row in rows])

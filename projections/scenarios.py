@@ -1,0 +1,92 @@
+"""Scenarios and their versions."""
+
+from typing import Any
+
+from sqlalchemy import Connection, Select, bindparam, select
+
+from ..domain import scenario as events
+from ..domain.errors import NotFound
+from ..domain.events import Event
+from ..domain.scenario import Scenario
+from ..domain.validation import folded
+from .paging import id_counter
+from .tables import AnyRow, scenario_tags, scenarios, versions
+
+_SEARCHED = ("slug", "title", "instruction", "domain", "environment")
+_BY_ID = select(scenarios).where(scenarios.c.id == bindparam("id"))
+_VERSION = select(versions).where(
+    versions.c.scenario_id == bindparam("id"), versions.c.version == bindparam("version")
+)
+
+next_id = id_counter(scenarios)
+
+
+def _published(db: Connection, event: Event) -> None:
+    scenario = Scenario.published_by(event)
+    content = scenario.content
+    shared = {
+        "version": scenario.version,
+        "split": content["split"],
+        "open": event.fields()["open"],
+    }
+    words = [content.get(key, "") for key in _SEARCHED] + content["tags"]
+    row = shared | {
+        "id": scenario.id,
+        "slug": content.get("slug"),
+        "domain": content.get("domain") and folded(content["domain"]),
+        "search": "\n".join(map(folded, words)),
+        "deleted": False,
+    }
+    db.execute(scenarios.delete().where(scenarios.c.id == scenario.id))
+    db.execute(scenario_tags.delete().where(scenario_tags.c.scenario_id == scenario.id))
+    db.execute(scenarios.insert(), row)
+    db.execute(versions.insert(), shared | {"scenario_id": scenario.id})
+    for tag in {folded(tag).replace("\0", "\ufffd") for tag in content["tags"]}:
+        db.execute(scenario_tags.insert(), {"scenario_id": scenario.id, "tag": tag})
+
+
+def _adopted(db: Connection, event: Event) -> None:
+    scenario_id, version = int(event.subject), event.fields()["version"]
+    db.execute(scenarios.update().where(scenarios.c.id == scenario_id).values(open=False))
+    this_version = (versions.c.scenario_id == scenario_id, versions.c.version == version)
+    db.execute(versions.update().where(*this_version).values(open=False))
+
+
+def _deleted(db: Connection, event: Event) -> None:
+    db.execute(scenarios.update().where(scenarios.c.id == int(event.subject)).values(deleted=True))
+
+
+HANDLERS = {events.PUBLISHED: _published, events.ADOPTED: _adopted, events.DELETED: _deleted}
+
+
+def current(db: Connection, scenario_id: int, *, deleted_too: bool = False) -> AnyRow:
+    row = db.execute(_BY_ID, {"id": scenario_id}).first()
+    if row is None or (row.deleted and not deleted_too):
+        raise NotFound(f"there is no scenario {scenario_id}")
+    return row
+
+
+def version_of(db: Connection, scenario_id: int, version: int) -> AnyRow:
+    row = db.execute(_VERSION, {"id": scenario_id, "version": version}).first()
+    if row is None:
+        raise NotFound(f"scenario {scenario_id} has no version {version}")
+    return row
+
+
+def with_slug(db: Connection, slug: str) -> int | None:
+    return db.scalar(select(scenarios.c.id).where(scenarios.c.slug == slug, ~scenarios.c.deleted))
+
+
+def matching(
+    q: str | None, domain: str | None, tag: str | None, split: str | None
+) -> Select[*tuple[Any, ...]]:
+    query = select(scenarios.c.id, scenarios.c.version, scenarios.c.open)
+    query = query.where(~scenarios.c.deleted)
+    for word in folded(q or "").split():
+        query = query.where(scenarios.c.search.contains(word, autoescape=True))
+    if domain:
+        query = query.where(scenarios.c.domain == folded(domain))
+    if tag:
+        tagged = select(scenario_tags.c.scenario_id).where(scenario_tags.c.tag == folded(tag))
+        query = query.where(scenarios.c.id.in_(tagged))
+    return query.where(scenarios.c.split == split) if split else query

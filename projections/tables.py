@@ -1,0 +1,108 @@
+"""The views. All can be thrown away, and rebuilt from the journal's leaves."""
+
+from typing import Any
+
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    Double,
+    Index,
+    MetaData,
+    Row,
+    Table,
+    Text,
+    TypeDecorator,
+)
+
+SCHEMA = 1
+"""Raise it with any change to a table or to how it is filled: stores then rebuild on opening."""
+
+AnyRow = Row[*tuple[Any, ...]]
+
+metadata = MetaData()
+
+
+class Words(TypeDecorator[str]):
+    """Users' text. A view never rejects a valid event, though a database may refuse NUL."""
+
+    impl = Text
+    cache_ok = True
+
+    def process_bind_param(self, value: str | None, dialect: object) -> str | None:
+        return value and value.replace("\0", "\ufffd")
+
+
+def _key(name: str, kind: Any = BigInteger) -> Column[Any]:
+    return Column(name, kind, primary_key=True, autoincrement=False)
+
+
+progress = Table("view_progress", metadata, _key("schema"), Column("leaves", BigInteger))
+
+scenarios = Table(
+    "view_scenarios",
+    metadata,
+    _key("id"),
+    Column("version", BigInteger),
+    Column("slug", Text, index=True),
+    Column("domain", Words),
+    Column("split", Text),
+    # Only what the agent role may read, or a search would reveal the rest.
+    Column("search", Words),
+    Column("open", Boolean),
+    Column("deleted", Boolean),
+)
+
+scenario_tags = Table("view_scenario_tags", metadata, _key("scenario_id"), _key("tag", Words))
+
+versions = Table(
+    "view_versions",
+    metadata,
+    _key("scenario_id"),
+    _key("version"),
+    Column("split", Text),
+    Column("open", Boolean),
+)
+
+sessions = Table(
+    "view_sessions",
+    metadata,
+    _key("id", Text),
+    Column("leaf", BigInteger, unique=True),
+    Column("scenario_id", BigInteger),
+    Column("scenario_version", BigInteger),
+    Column("agent_name", Words),
+    Column("label", Words),
+    Column("used_memory", Boolean),
+    Column("example", Boolean),
+    Column("scorer", Text),
+    Column("status", Text),
+    Column("created_at", BigInteger),
+    Column("expires_at", BigInteger),
+    Column("attempt_id", BigInteger),
+    Index("view_sessions_due", "status", "expires_at"),
+)
+
+attempts = Table(
+    "view_attempts",
+    metadata,
+    _key("id"),
+    Column("source", Text),
+    Column("session_id", Text),
+    Column("scenario_id", BigInteger),
+    Column("scenario_version", BigInteger),
+    Column("agent_name", Words),
+    Column("label", Words),
+    Column("used_memory", Boolean),
+    Column("example", Boolean),
+    # The session's own scorer, whose first decided score is the attempt's verdict.
+    Column("scorer", Text),
+    Column("passed", Boolean),
+    Column("score", Double),
+    Column("failure_reason", Words),
+    Column("created_at", BigInteger),
+    *(
+        Index(f"view_attempts_{name}", name, "id")
+        for name in ("scenario_id", "agent_name", "label", "source", "passed")
+    ),
+)

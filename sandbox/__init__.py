@@ -1,0 +1,1 @@
+"""Supervised worker processes that run scenario JavaScript."""

@@ -1,0 +1,18 @@
+"""What the supervisor and a worker say to each other, over the worker's standard streams.
+
+A frame is a length and that many bytes. A request is a JSON list of jobs; its reply has a line
+for each job. Jobs hold only lists, text and numbers, so their JSON is also JavaScript.
+"""
+
+import struct
+
+LENGTH = struct.Struct(">I")
+
+KERNEL_VERSION = 1
+
+TIMED_OUT = 3
+"""The exit status of a worker whose call would not stop."""
+
+
+def frame(payload: bytes) -> bytes:
+    return LENGTH.pack(len(payload)) + payload

@@ -1,0 +1,114 @@
+// Compiling and calling one piece of scenario code. Both ways of running share this.
+
+const { eval: evalGlobally, Function, Promise, RangeError, SyntaxError, TypeError } = globalThis;
+const { store } = Atomics;
+
+// The worker reads this word while a call runs, to tell whose time is being spent.
+const watch = new Int32Array(new SharedArrayBuffer(4));
+const [ENGINE, CALL, RESULT] = [0, 1, 2];
+let marks = 0;
+let phase = ENGINE;
+
+function enter(next) {
+  phase = next;
+  marks = (marks + 1) & 0xfffffff;
+  store(watch, 0, marks * 4 + next);
+}
+
+// A unit is a function body with its prelude. Calling `fresh` runs the prelude anew.
+function compile(prelude, parameters, body) {
+  // Each part must stand alone, or one could close the wrapper and run outside a call.
+  Function(prelude);
+  Function(parameters, body);
+  const source = `(function(){${prelude}\n;return function(${parameters}){${body}\n}})`;
+  const fresh = evalGlobally(`${source}\n//# sourceURL=scenario`);
+  return { source, fresh, preludeLines: prelude.split(/\r\n|[\n\r\u2028\u2029]/).length };
+}
+
+const throwLines = new WeakMap();
+
+function prepareCalls() {
+  // Stack text differs between the two ways and between machines. Only the line is kept.
+  Error.prepareStackTrace = (error, sites) => {
+    const site = sites.find((frame) => frame.getScriptNameOrSourceURL() === "scenario");
+    if (site !== undefined && !throwLines.has(error)) throwLines.set(error, site.getLineNumber());
+    return `${error.name}: ${error.message}`;
+  };
+  const held = (value) => {
+    try {
+      return settle(value, false);
+    } catch (error) {
+      throw error instanceof Unfit ? new TypeError(`cannot compare ${error.what}`) : error;
+    }
+  };
+  globalThis.equal = (a, b) => same(held(a), held(b), false);
+  globalThis.diff = (a, b) => parse(textOf(patchBetween(held(a), held(b), false)));
+}
+
+// V8 words these messages with a piece of the source, or of the object at hand.
+const QUOTES_SOURCE = [" is not a ", " is not iterable", "Cannot destructure", "#<", "[object ", "circular"];
+
+function faultOf(thrown, unit) {
+  if (thrown instanceof Unfit) return { kind: "not_json", detail: `${thrown.what} at ${thrown.path || "/"}` };
+  if (!(thrown instanceof Error)) {
+    const message = isContainer(thrown) ? textOf(settle(thrown, false)) : String(thrown);
+    return { kind: "threw", message, detail: message };
+  }
+  // Stack depth and free memory are the shared isolate's, not this call's.
+  if (SHARED && thrown instanceof RangeError) escape();
+  const message = String(thrown.message);
+  const fault = { kind: "threw", message, detail: `${thrown.name}: ${message}` };
+  if (thrown instanceof TypeError && QUOTES_SOURCE.some((words) => message.includes(words))) {
+    fault.message = "The tool failed with a TypeError.";
+  }
+  void thrown.stack;
+  const line = throwLines.get(thrown);
+  if (line !== undefined) {
+    fault.prelude = line <= unit.preludeLines;
+    fault.line = fault.prelude ? line : line - unit.preludeLines;
+  }
+  return fault;
+}
+
+// Runs a unit. `finish` turns its return value into a result; both may run scenario code.
+function call(unit, args, finish) {
+  enter(CALL);
+  try {
+    const { fresh } = unit;
+    const returned = Reflect.apply(fresh(), undefined, args);
+    enter(RESULT);
+    return returned instanceof Promise ? { fault: { kind: "async" } } : finish(returned);
+  } catch (thrown) {
+    try {
+      return { fault: faultOf(thrown, unit) };
+    } catch {
+      return { fault: { kind: "threw", message: "The tool failed.", detail: "an unprintable value" } };
+    }
+  }
+}
+
+// Each kind of call takes its states as they are handed in: drafts, or plainly parsed copies.
+const CALLS = {
+  init: (unit, params, state) =>
+    call(unit, [params, state], (returned) => {
+      const next = settle(returned === undefined ? state : returned, true);
+      return isContainer(next) && !isArray(next) ? { next, value: "null" } : { fault: { kind: "no_state" } };
+    }),
+  tool: (unit, params, state, input) =>
+    call(unit, [state, input, params], (returned) => {
+      const value = textOf(settle(returned, true) ?? null);
+      if (exceeds(value, LIMITS.observation)) return { fault: { kind: "long_observation" } };
+      const next = settle(state, true);
+      return isContainer(next) && !isArray(next) ? { next, value } : { fault: { kind: "no_state" } };
+    }),
+  check: (unit, params, state, initial, calls, answer) =>
+    call(unit, [state, initial, calls, answer, params], (returned) => ({
+      value: typeof returned === "boolean" ? `${returned}` : `"${returned === null ? "null" : typeof returned}"`,
+    })),
+};
+
+// Replies are lines of tab-separated JSON, which holds neither a raw tab nor a raw newline.
+function faultLine(fault) {
+  const clip = (text) => text?.slice(0, LIMITS.message).toWellFormed();
+  return `fault\t${stringify({ __proto__: null, ...fault, message: clip(fault.message), detail: clip(fault.detail) })}`;
+}

@@ -1,0 +1,34 @@
+// The plain way: one call, alone in a fresh isolate, on plainly parsed state. Its verdict counts.
+
+const draftOf = () => null;
+
+makeDeterministic();
+prepareCalls();
+
+return {
+  watch: watch.buffer,
+  run([kind, prelude, parameters, body, seed, stream, ms, ...texts]) {
+    const unit = compile(prelude, parameters, body);
+    const values = texts.map((text) => parse(text));
+    setMoment(seed, stream, ms);
+    const result = { __proto__: null, ...CALLS[kind](unit, ...values) };
+    delete Object.prototype.toJSON;
+    delete Array.prototype.toJSON;
+    const reply = result.fault ? faultLine(result.fault) : `ok\t${result.value}\t${stringify(result.next ?? null)}`;
+    // Promise callbacks run once this returns, and their time is the call's too.
+    enter(CALL);
+    return reply;
+  },
+  // Which of these function bodies do not compile.
+  malformed: (bodies) =>
+    stringify(
+      bodies.map(([parameters, body]) => {
+        try {
+          Function(parameters, body);
+          return null;
+        } catch (error) {
+          return `${error}`.toWellFormed();
+        }
+      }),
+    ),
+};

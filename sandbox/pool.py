@@ -1,0 +1,75 @@
+"""All the worker processes of one engine. Each starts when it is first needed."""
+
+import asyncio
+import os
+import signal
+from typing import Any, Self
+
+import orjson
+
+from ..domain import limits
+from ..domain.errors import Unavailable
+from ..domain.events import Json
+from .frames import KERNEL_VERSION, TIMED_OUT
+from .process import Ended, WorkerProcess
+from .program import Program
+from .shared_worker import CAPACITY, SharedWorker
+
+# How V8 and the memory cap end a process. Any other end came from outside, and is no outcome.
+_CRASHES = {
+    -signal.SIGABRT,
+    -signal.SIGTRAP,
+    -signal.SIGILL,
+    -signal.SIGSEGV,
+    -signal.SIGBUS,
+}
+_TRIES = 3
+
+
+class Sandbox:
+    def __init__(self, workers: int | None = None, capacity: int = CAPACITY) -> None:
+        # One core is left to the process that talks to the workers.
+        count = workers or max(1, min(4, (os.cpu_count() or 1) - 1))
+        self.shared = [SharedWorker(capacity) for _ in range(count)]
+        self._plain = [WorkerProcess("plain") for _ in range(count + 1)]
+        self._idle: asyncio.LifoQueue[WorkerProcess] = asyncio.LifoQueue()
+        for process in self._plain:
+            self._idle.put_nowait(process)
+
+    @property
+    def runtime(self) -> Json:
+        """The versions that a session records. Known once any world has run."""
+        v8 = max(worker.process.v8_version for worker in self.shared)
+        return {"kernel": KERNEL_VERSION, "v8": v8}
+
+    async def plainly(self, method: str, argument: list[Any], seconds: float) -> list[bytes]:
+        """Runs one kernel method in a fresh isolate, and gives the fields of its reply."""
+        request = orjson.dumps([method, argument, seconds])
+        process = await self._idle.get()
+        try:
+            for _ in range(_TRIES):
+                try:
+                    return (await process.exchange(request)).split(b"\t")
+                except Ended as ended:
+                    if ended.status == TIMED_OUT:
+                        return [b"fault", b'{"kind":"timeout"}']
+                    if ended.status in _CRASHES:
+                        return [b"fault", b'{"kind":"crash"}']
+        finally:
+            self._idle.put_nowait(process)
+        raise Unavailable("the sandbox's workers keep being killed")
+
+    async def syntax_errors(self, program: Program) -> dict[str, tuple[str, int | None]]:
+        """The message and line for each unit, or the `prelude`, that does not compile."""
+        units = {"prelude": ("", program.prelude)} | {n: program.unit(n) for n in program.bodies}
+        reply = await self.plainly("malformed", list(units.values()), limits.CALL_SECONDS)
+        if reply[0] == b"fault":
+            return {"prelude": ("the code is too large or too deeply nested to compile", None)}
+        errors = zip(units, orjson.loads(reply[0]), strict=True)
+        return {name: (error[0], error[1]) for name, error in errors if error}
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await asyncio.gather(*(worker.close() for worker in (*self.shared, *self._plain)))

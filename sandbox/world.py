@@ -1,0 +1,109 @@
+"""One session's world. Each call is tried the fast way, then the plain way if that gave up."""
+
+from typing import Any
+
+import orjson
+
+from ..domain import limits
+from ..domain.errors import Unavailable
+from ..domain.outcomes import Outcome, failed
+from ..domain.patches import NO_CHANGE
+from .pool import Sandbox
+from .program import Recipe
+from .shared_worker import ESCAPED, Job
+
+# The random stream of every check. `init` has stream 0, and each step that of its number.
+_CHECK_STREAM = 0xFFFFFFFF
+_TRIES = 3
+
+
+class World:
+    """Takes one call at a time."""
+
+    def __init__(
+        self, sandbox: Sandbox, recipe: Recipe, seconds: float = limits.CALL_SECONDS
+    ) -> None:
+        self._sandbox = sandbox
+        self._worker = sandbox.shared[recipe.serial % len(sandbox.shared)]
+        self._recipe = recipe
+        self._seconds = seconds
+
+    @property
+    def digest(self) -> str:
+        return self._recipe.digest
+
+    async def act(self, unit: str, stream: int, ms: int, given: str = "null") -> Outcome:
+        """Runs `init` or a tool, and moves the state on unless that failed."""
+        recipe = self._recipe
+        kind = "init" if unit == "init" else "tool"
+        job = ("act", recipe.serial, kind, unit, stream, ms, given)
+        reply = await self._worker.submit(recipe, job)
+        if reply == ESCAPED:
+            state, _ = await self._show(with_initial=False)
+            reply = await self._plainly(unit, stream, ms, self._seconds, state, given)
+            if reply[0] == b"ok":
+                reply = await self._insist(("adopt", recipe.serial, kind, *_texts(reply)))
+        if reply[0] == b"fault":
+            return failed(orjson.loads(reply[1]), recipe.digest)
+        _, observation, patch, digest = reply
+        recipe.digest = digest.decode()
+        if patch != NO_CHANGE or kind == "init":
+            recipe.patches.append(patch)
+            self._worker.grew(recipe, len(patch))
+        return Outcome(observation, patch, recipe.digest, None)
+
+    async def act_aside(
+        self, unit: str, stream: int, ms: int, given: str, seconds: float
+    ) -> Outcome:
+        """How a tool ends within `seconds`, the plain way. The world stays as it is."""
+        state, _ = await self._show(with_initial=False)
+        return self._result(await self._plainly(unit, stream, ms, seconds, state, given))
+
+    async def check(
+        self, units: list[str], ms: int, calls: str, answer: str, seconds: float | None = None
+    ) -> list[Outcome]:
+        """What each check returned. Given `seconds`, all run the plain way within that time."""
+        replies = [ESCAPED] * len(units)
+        if units and seconds is None:
+            job = ("check", self._recipe.serial, units, _CHECK_STREAM, ms, calls, answer)
+            reply = await self._worker.submit(self._recipe, job)
+            if reply != ESCAPED:
+                replies = [line.encode().split(b"\t") for line in orjson.loads(reply[1])]
+        if ESCAPED in replies:
+            texts = (*await self._show(with_initial=True), calls, answer)
+            for index, unit in enumerate(units):
+                if replies[index] == ESCAPED:
+                    budget = seconds or self._seconds
+                    replies[index] = await self._plainly(unit, _CHECK_STREAM, ms, budget, *texts)
+        return [self._result(reply) for reply in replies]
+
+    def close(self) -> None:
+        """Frees the worker's memory. A later call rebuilds the world."""
+        self._worker.drop(self._recipe.serial)
+
+    def _result(self, reply: list[bytes]) -> Outcome:
+        if reply[0] == b"fault":
+            return failed(orjson.loads(reply[1]), self.digest)
+        return Outcome(reply[1], NO_CHANGE, self.digest, None)
+
+    async def _show(self, *, with_initial: bool) -> list[str]:
+        return _texts(await self._insist(("show", self._recipe.serial, with_initial)))
+
+    async def _plainly(
+        self, unit: str, stream: int, ms: int, seconds: float, *texts: str
+    ) -> list[bytes]:
+        recipe = self._recipe
+        code = (unit.partition(":")[0], recipe.program.prelude, *recipe.program.unit(unit))
+        call: list[Any] = [*code, recipe.seed, stream, ms, recipe.params, *texts]
+        return await self._sandbox.plainly("run", call, seconds)
+
+    async def _insist(self, job: Job) -> list[bytes]:
+        """For jobs that run no scenario code, and so only fail along with another's call."""
+        for _ in range(_TRIES):
+            if (reply := await self._worker.submit(self._recipe, job)) != ESCAPED:
+                return reply
+        raise Unavailable("the sandbox's workers keep ending")
+
+
+def _texts(reply: list[bytes]) -> list[str]:
+    return [field.decode() for field in reply[1:]]
