@@ -12,6 +12,7 @@ from ..engine.core import Engine
 from ..engine.sessions.expiry import expire_forever
 from .rest.access import is_loopback
 from .rest.app import create_app
+from .rest.step_protocol import StepProtocol
 
 # Longer than clients keep a connection idle, so that it is never closed under a request.
 _KEEP_ALIVE_S = 120
@@ -37,6 +38,7 @@ async def serve(engine: Engine, listener: socket.socket, on_ready: Callable[[str
     host, port = listener.getsockname()[:2]
     config = uvicorn.Config(
         create_app(engine, keyless=is_loopback(host)),
+        http=StepProtocol,
         lifespan="off",
         ws="none",
         access_log=False,

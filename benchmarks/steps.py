@@ -11,6 +11,7 @@ from itertools import cycle, islice
 from pathlib import Path
 
 import orjson
+
 from harness import load
 from harness.server import SHARED, Server
 from tau_retail.scenarios import scenarios

@@ -1,16 +1,13 @@
 """`sealbook keys`."""
 
-from enum import StrEnum
 from typing import Annotated
 
 import typer
 
-from ...domain.roles import Role
+from ...domain.roles import RoleName
 from .common import DEFAULT_DATA, AsJson, Data, on_engine, print_json, say
 
 app = typer.Typer(help="List, create and revoke API keys.")
-
-RoleChoice = StrEnum("RoleChoice", [role.name for role in Role])
 
 
 @app.callback(invoke_without_command=True)
@@ -41,7 +38,7 @@ def list_keys(as_json: AsJson = False, data: Data = DEFAULT_DATA) -> None:
 
 @app.command()
 def create(
-    role: Annotated[RoleChoice, typer.Option()],
+    role: Annotated[RoleName, typer.Option()],
     name: Annotated[str | None, typer.Option(help="What the key is for.")] = None,
     as_json: AsJson = False,
     data: Data = DEFAULT_DATA,
@@ -52,14 +49,14 @@ def create(
     from ...engine.keys import create_key
     from ...engine.receipts import Call
 
-    request = validated(CreateKey, {"role": role.value, "name": name})
+    request = validated(CreateKey, {"role": role, "name": name})
     key = on_engine(data, lambda engine: create_key(Call(engine), request), create=True)
     print_json(key) if as_json else say(str(key["key"]))
 
 
 @app.command()
 def revoke(
-    key_id: Annotated[int, typer.Argument(min=1, metavar="ID")],
+    key_id: Annotated[int, typer.Argument(ge=1, metavar="ID")],
     as_json: AsJson = False,
     data: Data = DEFAULT_DATA,
 ) -> None:

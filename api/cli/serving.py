@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 def serve(
     host: Annotated[str, typer.Option(help="Off loopback, every call needs a key.")] = "127.0.0.1",
-    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free one.")] = 3000,
+    port: Annotated[int, typer.Option(ge=0, le=65535, help="0 takes a free one.")] = 3000,
     empty: Annotated[bool, typer.Option("--empty", help="No starter library.")] = False,
     data: Data = DEFAULT_DATA,
 ) -> None:

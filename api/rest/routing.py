@@ -17,7 +17,7 @@ from ...domain.roles import Role
 from ...domain.validation import Model, validated
 from ...engine.core import Engine
 from ...engine.receipts import Call
-from .wire import answer_response, read_object
+from .wire import answer_response, parse_object, read_body
 
 Endpoint = TypeVar("Endpoint", bound=Callable[..., Awaitable[Any]])
 
@@ -80,7 +80,7 @@ class _Route(APIRoute):
             api.call.caller.require(terms.role)
             if terms.body:
                 headers = dict(request.scope["headers"])
-                api.fields = await read_object(request.receive, headers, terms.limit)
+                api.fields = parse_object(await read_body(request.receive, headers, terms.limit))
             return await handle(api)
 
         return admit

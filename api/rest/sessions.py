@@ -23,7 +23,7 @@ async def start_session(api: Api, scenario_id: PathId) -> answers.StartedSession
     return await starting.start_session(api.call, scenario_id, api.valid(StartSession))
 
 
-# Declared for the OpenAPI document: the gate makes this same call before the router is reached.
+# Most steps never get here: see step_protocol.py.
 @routes.add("POST /api/sessions/{session_id}/step", answers.StepAnswer, body=Step)
 async def take_step(api: Api, session_id: str) -> answers.StepAnswer:
     """Calls one tool. A call that fails is still a step: it is a 200 with `is_error`."""

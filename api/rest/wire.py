@@ -33,9 +33,8 @@ async def read_body(receive: Receive, headers: Headers, limit: int) -> bytes:
     raise TooLarge(f"the body is over this call's limit of {limit // limits.MIB} MiB")
 
 
-async def read_object(receive: Receive, headers: Headers, limit: int) -> Json:
+def parse_object(raw: bytes) -> Json:
     """Whatever the Content-Type says."""
-    raw = await read_body(receive, headers, limit)
     value = exact_json.parse(raw) if raw and not raw.isspace() else cast(Json, {})
     if not isinstance(value, dict):
         raise Invalid("the body: should be an object")

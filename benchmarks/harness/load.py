@@ -87,12 +87,16 @@ def run(
 
     async def main() -> Result:
         connect = asyncio.get_running_loop().create_connection
-        clients = [(await connect(lambda: _Client(expected), "127.0.0.1", port))[1] for _ in scripts]
+        clients = [
+            (await connect(lambda: _Client(expected), "127.0.0.1", port))[1] for _ in scripts
+        ]
         if reset:
             await asyncio.gather(*(client.play([_UPGRADE, reset], None) for client in clients))
         latencies: list[float] = []
         began = time.perf_counter()
-        plays = [client.play(script, latencies) for client, script in zip(clients, scripts, strict=True)]
+        plays = [
+            client.play(script, latencies) for client, script in zip(clients, scripts, strict=True)
+        ]
         await asyncio.wait_for(asyncio.gather(*plays), 300)
         seconds = time.perf_counter() - began
         for client in clients:

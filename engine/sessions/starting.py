@@ -85,7 +85,7 @@ async def _start(
 
         def decide(transaction: Transaction) -> Json:
             body = fields | carry(transaction, "effects", outcome.effects)
-            head = Head(session_stream(str(uuid.uuid4())))
+            head = Head(session_stream(_new_id(transaction.time)))
             started.append(transaction.append(head, STARTED, body))
             return {"session_id": started[0].subject}
 
@@ -98,3 +98,8 @@ async def _start(
     else:
         episode.close()
     return result
+
+
+def _new_id(time: int) -> str:
+    """A UUID of 90 random bits after the second, which puts live sessions on few index pages."""
+    return str(uuid.UUID(int=time // 1_000_000 % 2**32 << 96 | secrets.randbits(96), version=4))

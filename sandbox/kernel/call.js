@@ -42,7 +42,7 @@ function prepareCalls() {
     }
   };
   globalThis.equal = (a, b) => same(held(a), held(b), false);
-  globalThis.diff = (a, b) => parse(textOf(patchBetween(held(a), held(b), false)));
+  globalThis.diff = (a, b) => parse(stringify(patchBetween(held(a), held(b), false)));
 }
 
 // V8 words these messages with a piece of the source, or of the object at hand.
@@ -51,7 +51,7 @@ const QUOTES_SOURCE = [" is not a ", " is not iterable", "Cannot destructure", "
 function faultOf(thrown, unit) {
   if (thrown instanceof Unfit) return { kind: "not_json", detail: `${thrown.what} at ${thrown.path || "/"}` };
   if (!(thrown instanceof Error)) {
-    const message = isContainer(thrown) ? textOf(settle(thrown, false)) : String(thrown);
+    const message = isContainer(thrown) ? stringify(settle(thrown, false)) : String(thrown);
     return { kind: "threw", message, detail: message };
   }
   // Stack depth and free memory are the shared isolate's, not this call's.
@@ -96,7 +96,7 @@ const CALLS = {
     }),
   tool: (unit, params, state, input) =>
     call(unit, [state, input, params], (returned) => {
-      const value = textOf(settle(returned, true) ?? null);
+      const value = stringify(settle(returned, true) ?? null);
       if (exceeds(value, LIMITS.observation)) return { fault: { kind: "long_observation" } };
       const next = settle(state, true);
       return isContainer(next) && !isArray(next) ? { next, value } : { fault: { kind: "no_state" } };

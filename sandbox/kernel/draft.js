@@ -227,7 +227,7 @@ function speedUpDrafts() {
     if (replacer !== undefined && replacer !== null) return stringify(value, replacer, space);
     if (typeof space === "object") escape();
     try {
-      return textOf(settle(value, false), space);
+      return stringify(settle(value, false), null, space);
     } catch (error) {
       if (error instanceof Unfit) escape();
       throw error;

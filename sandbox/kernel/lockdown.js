@@ -1,14 +1,14 @@
 // Keeps one call from leaving anything behind for the next in the shared isolate.
-// Built-ins are frozen. An attempt to change one is noticed, and the call escapes to the plain way.
+// Built-ins are frozen, which in sloppy code fails without a sound. So an attempt to change one is
+// noticed, in the source or as it runs, and the call escapes to the plain way, where it works.
 
 const { ownKeys, getOwnPropertyDescriptor, setPrototypeOf } = Reflect;
 const builtIns = new Set();
+const implicitGlobals = new Map();
 
-// Freezing these would break implicit globals or V8's fast paths, so they are swept after each call.
-const SWEPT = [globalThis, Object.prototype, Array.prototype, String.prototype, RegExp.prototype];
+// Freezing it would make every regular expression ten times slower, so it is checked instead.
 const regExpPrototype = RegExp.prototype;
-let sweptKeys;
-let regExpMembers;
+const regExpMembers = ownKeys(regExpPrototype).map((key) => [key, getOwnPropertyDescriptor(regExpPrototype, key)]);
 
 // No promise job may outlive its call, and these are the ways to queue one unseen.
 function closeDoors() {
@@ -22,19 +22,6 @@ function closeDoors() {
     defineProperty(globalThis, name, { get: escape, set: escape });
   }
   Array.fromAsync = () => escape();
-}
-
-// `async` and `import` need no global. An escaped keyword does not compile, while an escape in
-// a name, a string or a comment does, which tells the two apart without a parser.
-function mayQueueJobs(source) {
-  const respelled = source.replace(/\basync\b/g, "asyn\\u0063").replace(/\bimport\b/g, "impor\\u0074");
-  if (respelled === source) return false;
-  try {
-    Function(respelled);
-    return false;
-  } catch {
-    return true;
-  }
 }
 
 function guardReflection() {
@@ -53,8 +40,15 @@ function guardReflection() {
   for (const name of ["__defineGetter__", "__defineSetter__"]) {
     Object.prototype[name] = guardThis(Object.prototype[name]);
   }
-  const { set } = getOwnPropertyDescriptor(Object.prototype, "__proto__");
-  defineProperty(Object.prototype, "__proto__", { set: guardThis(set) });
+  // The ways to a built-in prototype that do not spell `prototype`.
+  const guardResult = (native) =>
+    function (...args) {
+      const prototype = apply(native, this, args);
+      return builtIns.has(prototype) ? escape() : prototype;
+    };
+  for (const holder of [Object, Reflect]) holder.getPrototypeOf = guardResult(holder.getPrototypeOf);
+  const { get, set } = getOwnPropertyDescriptor(Object.prototype, "__proto__");
+  defineProperty(Object.prototype, "__proto__", { get: guardResult(get), set: guardThis(set) });
 }
 
 function collect(value) {
@@ -67,28 +61,43 @@ function collect(value) {
   }
 }
 
-// V8 reads these as data, or drops a fast path for good once they are accessors.
+// V8 reads these as data, or drops a fast path for good once they are redefined.
 function mustStayData(holder, key) {
-  if (typeof key === "symbol" || key === "next" || key === "stackTraceLimit") return true;
-  return key === "prepareStackTrace" || (key === "constructor" && holder === Array.prototype);
+  if (typeof key === "symbol" || ["next", "stackTraceLimit", "prepareStackTrace"].includes(key)) return true;
+  if (key === "constructor") return holder === Array.prototype || "BYTES_PER_ELEMENT" in holder;
+  return key === "valueOf" && holder === String.prototype;
 }
 
 // A frozen property would also refuse `mine.toString = …` on any object that inherits it.
-function pin(holder, key) {
+function allowOverride(holder, key) {
   const { value, writable, configurable } = getOwnPropertyDescriptor(holder, key);
-  if (!configurable) return;
-  if (!writable || mustStayData(holder, key)) {
-    defineProperty(holder, key, writable ? { writable: false, configurable: false } : { configurable: false });
-    return;
-  }
-  const accessors = {
+  if (!writable || !configurable || mustStayData(holder, key)) return;
+  const { get, set } = {
     get: () => value,
     set(own) {
       if (builtIns.has(this)) escape();
       Reflect.set({ __proto__: null }, key, own, this);
     },
   };
-  defineProperty(holder, key, { get: freeze(accessors.get), set: freeze(accessors.set), configurable: false });
+  defineProperty(holder, key, { get: freeze(get), set: freeze(set) });
+}
+
+// Adding to a frozen object fails, but first asks its prototypes: these two are listening.
+function listenForAdditions() {
+  const tripwire = new Proxy(freeze({}), {
+    __proto__: null,
+    set: (target, key, value, receiver) =>
+      builtIns.has(receiver) ? escape() : Reflect.set(target, key, value, receiver),
+  });
+  for (const holder of [Function.prototype, Math, JSON, Reflect, Intl, console]) setPrototypeOf(holder, tripwire);
+  const scope = new Proxy({}, {
+    __proto__: null,
+    has: (target, key) => implicitGlobals.has(key) || key in target,
+    get: (target, key) => (implicitGlobals.has(key) ? implicitGlobals.get(key) : target[key]),
+    set: (target, key, value) => Boolean(implicitGlobals.set(key, value)),
+  });
+  setPrototypeOf(globalThis, scope);
+  for (const listener of [tripwire, scope]) builtIns.add(listener);
 }
 
 function lockDown() {
@@ -101,48 +110,30 @@ function lockDown() {
     function* () {},
   ];
   for (const root of [globalThis, Function, ...unnamed.map(getPrototypeOf)]) collect(root);
-
-  // Adding to a frozen object fails without a sound, but first asks its prototypes.
-  const tripwire = new Proxy(freeze({}), {
-    __proto__: null,
-    set: (target, key, value, receiver) =>
-      builtIns.has(receiver) ? escape() : Reflect.set(target, key, value, receiver),
-  });
-  // Implicit globals, and the end of every `for…of`, would run into it.
-  const unwired = [getPrototypeOf(globalThis), Iterator.prototype];
-  for (const holder of builtIns) {
-    if (holder === regExpPrototype) continue;
-    for (const key of ownKeys(holder)) pin(holder, key);
-    if (SWEPT.includes(holder)) continue;
-    if (getPrototypeOf(holder) === Object.prototype && !unwired.includes(holder)) {
-      setPrototypeOf(holder, tripwire);
-    }
-    freeze(holder);
-  }
-  sweptKeys = SWEPT.map((holder) => new Set(ownKeys(holder)));
-  regExpMembers = ownKeys(regExpPrototype).map((key) => [key, getOwnPropertyDescriptor(regExpPrototype, key)]);
+  const holders = [...builtIns].filter((holder) => holder !== regExpPrototype);
+  for (const holder of holders) for (const key of ownKeys(holder)) allowOverride(holder, key);
+  listenForAdditions();
+  holders.forEach(freeze);
 }
 
 const EMPTY_MATCH = /(?:)/;
 
-// Removes what a call added. Only new globals are harmless enough for its result to stand.
-function sweep() {
-  let patched = false;
-  for (let i = 0; i < SWEPT.length; i++) {
-    const keys = ownKeys(SWEPT[i]);
-    if (SWEPT[i] === regExpPrototype) {
-      const intact = ([key, { value, get }], at) => keys[at] === key && (get || regExpPrototype[key] === value);
-      if (keys.length === regExpMembers.length && regExpMembers.every(intact)) continue;
-      for (const key of keys) delete regExpPrototype[key];
-      patched = true;
-    } else if (keys.length !== sweptKeys[i].size) {
-      for (const key of keys) if (!sweptKeys[i].has(key)) delete SWEPT[i][key];
-      escaped ||= SWEPT[i] !== globalThis;
-    }
+function regExpsAreIntact() {
+  const keys = ownKeys(regExpPrototype);
+  if (keys.length !== regExpMembers.length) return false;
+  for (let i = 0; i < keys.length; i++) {
+    const { 0: key, 1: original } = regExpMembers[i];
+    if (keys[i] !== key || (!original.get && regExpPrototype[key] !== original.value)) return false;
   }
-  if (patched) for (const [key, original] of regExpMembers) defineProperty(regExpPrototype, key, original);
-  if (patched || Array.prototype.length !== 0) {
-    Array.prototype.length = 0;
+  return true;
+}
+
+// Clears what a call may leave behind in spite of the freeze.
+function sweep() {
+  if (implicitGlobals.size > 0) implicitGlobals.clear();
+  if (!regExpsAreIntact()) {
+    for (const key of ownKeys(regExpPrototype)) delete regExpPrototype[key];
+    for (const [key, original] of regExpMembers) defineProperty(regExpPrototype, key, original);
     escaped = true;
   }
   // `RegExp.$1` and its kin remember the last match.

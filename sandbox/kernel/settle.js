@@ -92,9 +92,3 @@ function heightOf(value) {
   const items = isArray(value) ? value : keysOf(value).map((key) => member(value, key));
   return 1 + items.reduce((most, item) => Math.max(most, heightOf(item)), 0);
 }
-
-// The JSON text of a held value. A `toJSON` planted on a prototype would be handed shared objects.
-function textOf(value, space) {
-  if (SHARED && "toJSON" in Array.prototype) escape();
-  return stringify(value, null, space);
-}

@@ -14,7 +14,7 @@ function unitOf(program, name) {
   unit = compiled.get(key);
   if (unit === undefined) {
     unit = compile(program.prelude, parameters, body);
-    unit.plainOnly = mayQueueJobs(unit.source);
+    unit.plainOnly = needsPlainWay(unit.source);
     freeze(freeze(unit.fresh).prototype);
     if (compiled.size >= MOST_COMPILED) compiled.clear();
     compiled.set(key, unit);

@@ -1,0 +1,106 @@
+"""A short cut for steps, which spend more time in ASGI and the router than in the engine.
+
+An ordinary step request is answered straight from the parser's callbacks. Anything else, also an
+unusual step request (chunked, large, pipelined), takes the usual way to the same engine call.
+"""
+
+import asyncio
+import logging
+import re
+from http import HTTPStatus
+from typing import Any, cast
+
+import orjson
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+
+from ...domain.errors import SealbookError
+from ...domain.requests import Step
+from ...domain.validation import validated
+from ...engine.sessions.stepping import take_step
+from .gate import Gate
+from .wire import Headers, error_response, parse_object
+
+_STEP = re.compile(rb"/api/sessions/([0-9a-f-]{36})/step").fullmatch
+_LARGEST = 65_536
+_OK = b"HTTP/1.1 200 OK\r\ncontent-type: application/json\r\ncontent-length: %d\r\n\r\n%b"
+
+log = logging.getLogger(__name__)
+
+
+class _Exchange:
+    """Stands in for uvicorn's request cycle, with the members that its protocol uses."""
+
+    response_started = response_complete = disconnected = False
+    keep_alive = True
+    # Nothing waits on it: the body is whole before the step begins.
+    message_event = asyncio.Event()
+
+    def __init__(self, session_id: str, headers: Headers) -> None:
+        self.session_id = session_id
+        self.headers = headers
+        self.body = b""
+
+
+class StepProtocol(HttpToolsProtocol):
+    _exchange: _Exchange | None = None
+
+    def on_headers_complete(self) -> None:
+        self._exchange = self._short_cut()
+        if self._exchange is None:
+            super().on_headers_complete()
+        else:
+            self.cycle = cast(Any, self._exchange)
+
+    def on_body(self, body: bytes) -> None:
+        if self._exchange is None:
+            super().on_body(body)
+        else:
+            self._exchange.body += body
+
+    def on_message_complete(self) -> None:
+        if self._exchange is None:
+            super().on_message_complete()
+        else:
+            self.tasks.add(self.loop.create_task(self._answer(self._exchange)))
+
+    def _short_cut(self) -> _Exchange | None:
+        step, parser, before = _STEP(self.url), cast(Any, self.parser), cast(Any, self.cycle)
+        if not step or parser.get_method() != b"POST" or (before and not before.response_complete):
+            return None
+        headers = dict(self.headers)
+        is_ordinary = (
+            int(headers.get(b"content-length", _LARGEST)) < _LARGEST
+            and parser.get_http_version() == "1.1"
+            and parser.should_keep_alive()
+            and not (self.expect_100_continue or parser.should_upgrade() or self.flow.write_paused)
+        )
+        return _Exchange(step[1].decode(), headers) if is_ordinary else None
+
+    async def _answer(self, exchange: _Exchange) -> None:
+        try:
+            call = cast(Gate, self.config.app).admit("", exchange.headers)
+            request = validated(Step, parse_object(exchange.body))
+            body = orjson.dumps(
+                await take_step(call.engine, exchange.session_id, request, call.key)
+            )
+            response = _OK % (len(body), body)
+        except SealbookError as error:
+            response = _refusal(error.status, str(error))
+        except Exception:
+            log.exception("a step failed")
+            response = _refusal(500, "internal error")
+        finally:
+            self.tasks.discard(cast(Any, asyncio.current_task()))
+        exchange.response_complete = True
+        if not self.transport.is_closing():
+            self.transport.write(response)
+            if not exchange.keep_alive:
+                self.transport.close()
+        self.on_response_complete()
+
+
+def _refusal(status: int, message: str) -> bytes:
+    response = error_response(status, message)
+    lines = [f"HTTP/1.1 {status} {HTTPStatus(status).phrase}".encode()]
+    lines += [b"%b: %b" % header for header in response.raw_headers]
+    return b"\r\n".join([*lines, b"", response.body])
