@@ -8,6 +8,7 @@ import orjson
 from . import limits
 from .events import STEP, Event, Head, Json, payload
 from .outcomes import Outcome
+from .patches import NO_CHANGE
 
 STARTED = "session_started"
 SEALED = "session_sealed"
@@ -72,15 +73,16 @@ class Session:
             size=len(event.body) + len(init_patch),
         )
 
-    def apply(self, event: Event) -> None:
-        fields = event.fields()
+    def apply(self, event: Event, fields: Json | None = None) -> None:
+        """The writer of an event passes its `fields`, which saves parsing them."""
+        fields = fields or event.fields()
         self.head = event.head
         if event.type == STEP:
             self.size += len(event.body)
             self.steps += 1
             self.state_digest = fields["state_digest"]
-            if fields["effects"]:
-                self.patches.append(event.payload)
+            if (effects := event.payload) != NO_CHANGE:
+                self.patches.append(effects)
             if "key" in fields:
                 self.keys[fields["key"]] = event.position
             if "hands_in" in fields:
@@ -101,7 +103,7 @@ class Session:
         """Why the episode takes no more steps, sealed or not."""
         if self.handed_in:
             return "the answer was handed in"
-        if self.steps_left <= 0:
+        if self.steps >= self.start["step_budget"]:
             return "the step budget is spent"
         if self.size > limits.SESSION_BYTES:
             return f"its journal is over {limits.SESSION_BYTES // limits.MIB} MiB"

@@ -95,8 +95,10 @@ class _Object:
 
     def encode(self) -> bytes:
         if self.buckets is None:
-            members = self.members
-            data = b"\2" + b"".join([key + _ref(members[key]) for key in sorted(members)])
+            parts = [b"\2"]
+            for key, node in sorted(self.members.items()):
+                parts += key, node if isinstance(node, bytes) else node.ref or node.encode()
+            data = b"".join(parts)
         else:
             data = b"\3" + b"".join([bucket.ref or bucket.encode() for bucket in self.buckets])
         self.ref = b"o" + blake3(data).digest()

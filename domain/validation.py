@@ -41,7 +41,7 @@ Model = TypeVar("Model", bound=BaseModel)
 
 def validated(model: type[Model], value: object) -> Model:
     try:
-        return model.model_validate(value)
+        return model.__pydantic_validator__.validate_python(value)
     except ValidationError as error:
         raise Invalid(describe(error.errors(include_input=False, include_url=False))) from None
 

@@ -1,7 +1,7 @@
 """The engine's parts, wired in one place. Commands are functions that take it."""
 
 from collections.abc import AsyncGenerator
-from contextlib import asynccontextmanager, closing
+from contextlib import AsyncExitStack, asynccontextmanager, closing
 from pathlib import Path
 
 from ..domain.events import Head
@@ -33,17 +33,14 @@ class Engine:
 async def open_engine(path: Path, sandbox: Sandbox | None = None) -> AsyncGenerator[Engine]:
     """Opens a store for writing, and creates it where there is none."""
     folder, sandbox = Folder(path), sandbox or Sandbox()
-    async with sandbox:
+    async with AsyncExitStack() as parts:
         with folder.setting_up():
-            recorder = Recorder(folder.journal)
-            try:
-                engine = Engine(folder, recorder, sandbox)
-                await _set_up(engine)
-            except BaseException:
-                recorder.close()
-                raise
-        with closing(recorder):
-            yield engine
+            recorder = parts.enter_context(closing(Recorder(folder.journal)))
+            engine = Engine(folder, recorder, sandbox)
+            parts.push_async_callback(engine.journal.close)
+            await parts.enter_async_context(sandbox)
+            await _set_up(engine)
+        yield engine
 
 
 async def _set_up(engine: Engine) -> None:

@@ -2,8 +2,11 @@
 
 import asyncio
 import os
+import signal
 import sys
 from asyncio.subprocess import DEVNULL, PIPE, Process
+from collections import deque
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Literal
 
@@ -23,57 +26,87 @@ class Ended(Exception):
 
 
 class WorkerProcess:
-    def __init__(self, way: Literal["shared", "plain"]) -> None:
+    def __init__(
+        self, way: Literal["shared", "plain"], on_end: Callable[[], None] = lambda: None
+    ) -> None:
         self._way = way
-        self._process: Process | None = None
+        self._on_end = on_end
+        self._life: asyncio.Task[None] | None = None
+        self._ready: Process | None = None
+        self._unsent: list[bytes] = []
+        self._replies: deque[asyncio.Future[bytes]] = deque()
         self.v8_version = ""
 
-    async def exchange(self, request: bytes) -> bytes:
-        process = self._process or await self._start()
-        assert process.stdin
-        # A pipe to a dead process may refuse the write; the read then finds out why.
-        with suppress(OSError, RuntimeError):
-            process.stdin.write(frame(request))
-        return await self._read(process)
+    def exchange(self, request: bytes) -> "asyncio.Future[bytes]":
+        """Requests may overlap; the worker takes them in order."""
+        loop = asyncio.get_running_loop()
+        self._replies.append(loop.create_future())
+        self._unsent.append(frame(request))
+        self._life = self._life or loop.create_task(self._live())
+        self._send()
+        return self._replies[-1]
 
-    async def close(self) -> int:
-        process, self._process = self._process, None
-        if process is None:
-            return 0
-        # `kill` would also reap a process that has just ended, and lose its status.
-        if process.returncode is None:
-            with suppress(ProcessLookupError):
-                os.kill(process.pid, 9)
-        await process.communicate()
-        return await process.wait()
+    async def close(self) -> None:
+        if self._life is not None:
+            self._life.cancel()
+            await asyncio.wait([self._life])
 
-    async def _start(self) -> Process:
+    def _send(self) -> None:
+        if self._ready and self._ready.stdin:
+            # A pipe to a dead process may refuse the write; the reader then finds out why.
+            with suppress(OSError, RuntimeError):
+                self._ready.stdin.writelines(self._unsent)
+            self._unsent = []
+
+    async def _live(self) -> None:
+        failure: Exception = Unavailable("a sandbox worker could not start, or was shut down")
+        process = None
+        try:
+            process = await self._spawn()
+            self.v8_version = (await _read(process)).decode()
+            self._ready = process
+            self._send()
+            while True:
+                reply = await _read(process)
+                if not (waiting := self._replies.popleft()).cancelled():
+                    waiting.set_result(reply)
+        except (asyncio.IncompleteReadError, OSError):
+            if process is not None and ((status := await process.wait()) < 0 or self._ready):
+                failure = Ended(status)
+        finally:
+            replies, self._replies, self._unsent = self._replies, deque(), []
+            self._life = self._ready = None
+            self._on_end()
+            for waiting in replies:
+                if not waiting.cancelled():
+                    waiting.set_exception(failure)
+            if process is not None:
+                await _bury(process)
+
+    async def _spawn(self) -> Process:
         environment = {name: os.environ[name] for name in _INHERITED if name in os.environ}
-        try:
-            process = self._process = await asyncio.create_subprocess_exec(
-                *(sys.executable, "-P", "-m", f"{__package__}.worker", self._way),
-                stdin=PIPE,
-                stdout=PIPE,
-                stderr=DEVNULL,
-                env=environment | _FIXED,
-                limit=1 << 22,
-                # Ctrl-C is for the server, which then ends its workers in order.
-                start_new_session=True,
-            )
-            self.v8_version = (await self._read(process)).decode()
-        except (OSError, Ended) as error:
-            raise Unavailable(f"a sandbox worker could not start ({error})") from None
-        return process
+        return await asyncio.create_subprocess_exec(
+            *(sys.executable, "-P", "-m", f"{__package__}.worker", self._way),
+            stdin=PIPE,
+            stdout=PIPE,
+            stderr=DEVNULL,
+            env=environment | _FIXED,
+            limit=1 << 22,
+            # Ctrl-C is for the server, which then ends its workers in order.
+            start_new_session=True,
+        )
 
-    async def _read(self, process: Process) -> bytes:
-        assert process.stdout
-        try:
-            (length,) = LENGTH.unpack(await process.stdout.readexactly(LENGTH.size))
-            return await process.stdout.readexactly(length)
-        except (asyncio.IncompleteReadError, ConnectionError):
-            await process.wait()
-            raise Ended(await self.close()) from None
-        except asyncio.CancelledError:
-            # The reply would be taken for that of the next request.
-            await self.close()
-            raise
+
+async def _read(process: Process) -> bytes:
+    assert process.stdout
+    (length,) = LENGTH.unpack(await process.stdout.readexactly(LENGTH.size))
+    return await process.stdout.readexactly(length)
+
+
+async def _bury(process: Process) -> None:
+    assert process.stdin
+    if process.returncode is None:
+        with suppress(ProcessLookupError):
+            os.kill(process.pid, signal.SIGKILL)
+    process.stdin.close()
+    await process.wait()

@@ -1,45 +1,51 @@
 """Batches jobs for one shared worker, and keeps account of what that worker holds."""
 
 import asyncio
-from collections import OrderedDict
+from collections import OrderedDict, deque
+from functools import partial
 from typing import Any
 
 import orjson
 
 from ..domain import limits
 from ..domain.errors import Unavailable, Unreadable
-from .process import Ended, WorkerProcess
+from .process import WorkerProcess
 from .program import Recipe
 
 Job = tuple[Any, ...]
 _Waiting = tuple[Recipe, Job, "asyncio.Future[list[bytes]]"]
+# With whether the world had to be rebuilt, and the place of the job in its batch.
+_Sent = tuple[Recipe, "asyncio.Future[list[bytes]]", bool, int]
 
 ESCAPED = [b"escaped"]
 
 # In bytes of JSON text. What the worker builds from them is several times that.
 CAPACITY = 96 * limits.MIB
 _WORLD_WEIGHT = 2048
-_BATCH = 256
+# A batch this large is sent at once, so that the worker runs while more are being read.
+_FULL_BATCH = 16
+_IN_FLIGHT = 2
 
 
 class SharedWorker:
     def __init__(self, capacity: int) -> None:
-        self.process = WorkerProcess("shared")
+        self.process = WorkerProcess("shared", self._forget_all)
         self._capacity = capacity
         self._waiting: list[_Waiting] = []
         self._dropped: list[Job] = []
-        self._pump: asyncio.Task[None] | None = None
+        self._in_flight: deque[list[_Sent]] = deque()
         # Weights, least recently used first. A world's resources always come after it.
         self._held: OrderedDict[int | str, int] = OrderedDict()
         self._weight = 0
 
     def submit(self, recipe: Recipe, job: Job) -> "asyncio.Future[list[bytes]]":
         """The fields of the job's reply. The world is rebuilt first where the worker lacks it."""
-        loop = asyncio.get_running_loop()
-        reply: asyncio.Future[list[bytes]] = loop.create_future()
+        reply: asyncio.Future[list[bytes]] = asyncio.Future()
         self._waiting.append((recipe, job, reply))
-        if self._pump is None:
-            self._pump = loop.create_task(self._drain())
+        if len(self._waiting) >= _FULL_BATCH:
+            self._send()
+        elif len(self._waiting) == 1:
+            reply.get_loop().call_soon(self._send)
         return reply
 
     def grew(self, recipe: Recipe, size: int) -> None:
@@ -53,52 +59,58 @@ class SharedWorker:
             self._dropped.append(("drop", name))
 
     async def close(self) -> None:
-        if self._pump is not None:
-            await self._pump
+        for _, _, reply in self._waiting:
+            _resolve(reply, Unavailable("the sandbox was shut down"))
         await self.process.close()
 
-    async def _drain(self) -> None:
-        try:
-            while self._waiting:
-                batch, self._waiting = self._waiting[:_BATCH], self._waiting[_BATCH:]
-                await self._run([waiting for waiting in batch if not waiting[2].done()])
-        finally:
-            self._pump = None
+    def _forget_all(self) -> None:
+        self._held.clear()
+        self._weight = 0
 
-    async def _run(self, batch: list[_Waiting]) -> None:
-        jobs, self._dropped = self._dropped, []
-        places: list[tuple[bool, int]] = []
-        for recipe, job, reply in batch.copy():
+    def _send(self) -> None:
+        if len(self._in_flight) >= _IN_FLIGHT:
+            return
+        waiting, self._waiting = self._waiting, []
+        jobs: list[Job] = []
+        sent: list[_Sent] = []
+        for recipe, job, reply in waiting:
+            if reply.done():
+                continue
+            if self._dropped:
+                jobs += self._dropped
+                self._dropped = []
             try:
                 opened = self._provide(recipe, jobs)
             except Exception as error:
-                batch.remove((recipe, job, reply))
                 _resolve(reply, error)
                 continue
-            places.append((opened, len(jobs)))
+            sent.append((recipe, reply, opened, len(jobs)))
             jobs.append(job)
-            if self._weight > self._capacity:
-                self._evict(jobs)
-        if not jobs:
-            return
-        try:
-            lines = (await self.process.exchange(orjson.dumps(jobs))).split(b"\n")
-        except (Ended, Unavailable) as failure:
-            self._held.clear()
-            self._weight = 0
-            # Nobody knows which call it was, so each gets the plain way's verdict.
-            for _, _, reply in batch:
+            # The last three are the world in use, its program and its base.
+            while self._weight > self._capacity and len(self._held) > 3:
+                self.drop(next(iter(self._held)))
+        if jobs:
+            self._in_flight.append(sent)
+            self.process.exchange(orjson.dumps(jobs)).add_done_callback(self._hear)
+
+    def _hear(self, answer: "asyncio.Future[bytes]") -> None:
+        sent = self._in_flight.popleft()
+        if failure := answer.exception():
+            # Nobody knows which call ended the worker, so each gets the plain way's verdict.
+            for _, reply, _, _ in sent:
                 _resolve(reply, failure if isinstance(failure, Unavailable) else ESCAPED)
-            return
-        for (recipe, _, reply), (opened, place) in zip(batch, places, strict=True):
-            fields = lines[place].split(b"\t")
-            if opened and not _rebuilt(recipe, lines[place - 1]):
-                fields = [b"broken", b'"its recorded patches do not lead to its recorded digest"']
-            if fields[0] == b"broken":
-                self.drop(recipe.serial)
-                _resolve(reply, Unreadable(f"cannot run this world: {orjson.loads(fields[1])}"))
-            else:
-                _resolve(reply, fields)
+        else:
+            lines = answer.result().split(b"\n")
+            for recipe, reply, opened, place in sent:
+                fields = lines[place].split(b"\t")
+                if opened and not _rebuilt(recipe, lines[place - 1]):
+                    fields = [b"broken", b'"its patches do not lead to its recorded digest"']
+                if fields[0] == b"broken":
+                    self.drop(recipe.serial)
+                    _resolve(reply, Unreadable(f"cannot run this world: {orjson.loads(fields[1])}"))
+                else:
+                    _resolve(reply, fields)
+        self._send()
 
     def _provide(self, recipe: Recipe, jobs: list[Job]) -> bool:
         """Adds the jobs that make the worker hold a world. True if it had to be rebuilt."""
@@ -131,13 +143,6 @@ class SharedWorker:
     def _hold(self, name: int | str, weight: int) -> None:
         self._held[name] = weight
         self._weight += weight
-
-    def _evict(self, jobs: list[Job]) -> None:
-        # The last three are the world in use, its program and its base.
-        while self._weight > self._capacity and len(self._held) > 3:
-            self.drop(next(iter(self._held)))
-        jobs += self._dropped
-        self._dropped = []
 
 
 def _rebuilt(recipe: Recipe, line: bytes) -> bool:

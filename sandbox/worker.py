@@ -6,6 +6,7 @@ import re
 import resource
 import sys
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -123,6 +124,10 @@ def _cap_memory(allowance: int) -> None:
 
 
 async def _serve(way: str) -> None:
+    if sys.platform == "linux":
+        # A worker that is woken by the server must not take the server's core from it.
+        with suppress(OSError):
+            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
     init_mini_racer(flags=_V8_FLAGS)
     answer: Callable[[bytes], Awaitable[bytes]]
     if way == "shared":

@@ -32,6 +32,7 @@ class _Exchange:
 
     response_started = response_complete = disconnected = False
     keep_alive = True
+    task: "asyncio.Task[None]"
     # Nothing waits on it: the body is whole before the step begins.
     message_event = asyncio.Event()
 
@@ -43,10 +44,19 @@ class _Exchange:
 
 class StepProtocol(HttpToolsProtocol):
     _exchange: _Exchange | None = None
+    _idle_check: asyncio.TimerHandle | None = None
+
+    def on_message_begin(self) -> None:
+        self.url, self.headers, self.expect_100_continue = b"", [], False
 
     def on_headers_complete(self) -> None:
         self._exchange = self._short_cut()
         if self._exchange is None:
+            # Only now is the ASGI scope worth making, which also clears what has been read.
+            url, headers, expects = self.url, self.headers, self.expect_100_continue
+            super().on_message_begin()
+            self.url, self.expect_100_continue = url, expects
+            self.headers += headers
             super().on_headers_complete()
         else:
             self.cycle = cast(Any, self._exchange)
@@ -61,7 +71,8 @@ class StepProtocol(HttpToolsProtocol):
         if self._exchange is None:
             super().on_message_complete()
         else:
-            self.tasks.add(self.loop.create_task(self._answer(self._exchange)))
+            self._exchange.task = self.loop.create_task(self._answer(self._exchange))
+            self.tasks.add(self._exchange.task)
 
     def _short_cut(self) -> _Exchange | None:
         step, parser, before = _STEP(self.url), cast(Any, self.parser), cast(Any, self.cycle)
@@ -90,13 +101,31 @@ class StepProtocol(HttpToolsProtocol):
             log.exception("a step failed")
             response = _refusal(500, "internal error")
         finally:
-            self.tasks.discard(cast(Any, asyncio.current_task()))
+            self.tasks.discard(exchange.task)
+            del exchange.task
         exchange.response_complete = True
-        if not self.transport.is_closing():
-            self.transport.write(response)
-            if not exchange.keep_alive:
-                self.transport.close()
-        self.on_response_complete()
+        if self.transport.is_closing():
+            return
+        self.transport.write(response)
+        if not exchange.keep_alive:
+            self.transport.close()
+        elif self.pipeline or self.flow.read_paused:
+            self.on_response_complete()
+        elif self._idle_check is None:
+            self._check_idle(None)
+
+    def _check_idle(self, seen: object) -> None:
+        """Stands in for uvicorn's keep-alive timer, which it sets and cancels for each request."""
+        cycle = cast(Any, self.cycle)
+        if cycle is seen and cycle.response_complete:
+            self.timeout_keep_alive_handler()
+        else:
+            self._idle_check = self.loop.call_later(self.timeout_keep_alive, self._check_idle, cycle)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        if self._idle_check is not None:
+            self._idle_check.cancel()
+        super().connection_lost(exc)
 
 
 def _refusal(status: int, message: str) -> bytes:

@@ -4,7 +4,7 @@ import asyncio
 from collections import OrderedDict
 
 from ...domain import limits
-from ...domain.events import Event
+from ...domain.events import Event, Json
 from ...domain.session import Session
 from ...sandbox.pool import Sandbox
 from ..scenarios.catalog import Catalog
@@ -65,8 +65,8 @@ class SessionCache:
             if not live.lock.locked():
                 live.forget_world()
 
-    def apply(self, live: Live, event: Event) -> None:
-        live.session.apply(event)
+    def apply(self, live: Live, event: Event, fields: Json | None = None) -> None:
+        live.session.apply(event, fields)
         if live.session.size > live.weight:
             self._weigh(live)
 

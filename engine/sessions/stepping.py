@@ -93,7 +93,7 @@ async def _take(
     except BaseException:
         live.forget_world()
         raise
-    engine.sessions.apply(live, event)
+    engine.sessions.apply(live, event, fields)
     return {
         "observation": orjson.Fragment(outcome.observation),
         "is_error": outcome.fault is not None,

@@ -13,6 +13,7 @@ from .transaction import Transaction
 
 Result = TypeVar("Result")
 _Write = tuple[Callable[[Transaction], Any], "asyncio.Future[Any]"]
+_Outcome = tuple[Any, Exception | None]
 
 _LOCK_PATIENCE_S = 20.0
 _LOCK_RETRY_S = 0.001
@@ -20,57 +21,68 @@ _STORAGE_FAILURES = (sqlite3.OperationalError, OperationalError)
 
 
 class Journal:
-    """Commits on the event loop: a thread would spend the time saved fighting for the GIL."""
+    """Commits on the event loop: a thread spends the time saved on fighting for the GIL."""
 
     def __init__(self, recorder: Recorder) -> None:
         self._recorder = recorder
         self._loop = asyncio.get_running_loop()
         self._waiting: list[_Write] = []
+        self._writing: asyncio.Task[None] | None = None
 
     def write(self, decide: Callable[[Transaction], Result]) -> "asyncio.Future[Result]":
         """Runs `decide` under the write lock. Resolves once what it appended is on disk."""
         done: asyncio.Future[Result] = self._loop.create_future()
-        if not self._waiting:
-            self._loop.call_soon(self._commit, self._loop.time() + _LOCK_PATIENCE_S)
         self._waiting.append((decide, done))
+        if self._writing is None:
+            self._writing = self._loop.create_task(self._drain())
         return done
 
-    def _commit(self, patience: float) -> None:
-        group, self._waiting = self._waiting, []
+    async def close(self) -> None:
+        if self._writing is not None:
+            await self._writing
+
+    async def _drain(self) -> None:
         try:
-            if self._recorder.begin():
-                outcomes = self._apply(group)
-            elif self._loop.time() < patience:
-                self._waiting = group
-                self._loop.call_later(_LOCK_RETRY_S, self._commit, patience)
-                return
-            else:
-                raise Unavailable("another process has held the journal's lock for too long")
+            while self._waiting:
+                group, self._waiting = self._waiting, []
+                for (_, done), (result, refusal) in zip(group, await self._try(group), strict=True):
+                    if done.cancelled():
+                        continue
+                    if refusal is None:
+                        done.set_result(result)
+                    else:
+                        done.set_exception(refusal)
+        finally:
+            self._writing = None
+
+    async def _try(self, group: list[_Write]) -> list[_Outcome]:
+        try:
+            await self._lock()
+            transaction = Transaction(self._recorder)
+            outcomes = [_decide(transaction, decide) for decide, _ in group]
+            transaction.commit()
         except Exception as error:
             self._recorder.abort()
             if isinstance(error, _STORAGE_FAILURES):
-                error = Unavailable(
-                    f"the journal cannot be written: {getattr(error, 'orig', error)}"
-                )
-            outcomes = [(None, error)] * len(group)
-        for (_, done), (result, refusal) in zip(group, outcomes, strict=True):
-            if done.cancelled():
-                continue
-            if refusal is None:
-                done.set_result(result)
-            else:
-                done.set_exception(refusal)
-
-    def _apply(self, group: list[_Write]) -> list[tuple[Any, Exception | None]]:
-        transaction = Transaction(self._recorder)
-        outcomes: list[tuple[Any, Exception | None]] = []
-        for decide, _ in group:
-            try:
-                outcomes.append((decide(transaction), None))
-            except _STORAGE_FAILURES:
-                raise
-            except Exception as refusal:
-                outcomes.append((None, refusal))
-            transaction.end_write(keep=outcomes[-1][1] is None)
-        transaction.commit()
+                error = Unavailable(f"the journal cannot be written: {getattr(error, 'orig', error)}")
+            return [(None, error)] * len(group)
         return outcomes
+
+    async def _lock(self) -> None:
+        patience = self._loop.time() + _LOCK_PATIENCE_S
+        while not self._recorder.begin():
+            if self._loop.time() > patience:
+                raise Unavailable("another process has held the journal's lock for too long")
+            await asyncio.sleep(_LOCK_RETRY_S)
+
+
+def _decide(transaction: Transaction, decide: Callable[[Transaction], Any]) -> _Outcome:
+    try:
+        result = decide(transaction)
+    except _STORAGE_FAILURES:
+        raise
+    except Exception as refusal:
+        transaction.end_write(keep=False)
+        return None, refusal
+    transaction.end_write(keep=True)
+    return result, None

@@ -9,10 +9,16 @@ from sqlalchemy import Connection, StaticPool, create_engine
 
 from ...domain.errors import Unreadable
 from ...domain.events import FORMAT, NO_LEAF, Event, read_event, require_known_format
+from .checkpointer import Checkpointer
 
 # A step can be megabytes, so a reader holds only so many at once.
 _PAGE = 64
 _LAST = 2**62
+# A position that does not follow becomes NULL, and the row is then left out.
+_INSERT = (
+    "INSERT OR IGNORE INTO stored_events VALUES (?1, (SELECT ?2 WHERE ?2 = coalesce((SELECT "
+    "max(originator_version) + 1 FROM stored_events WHERE originator_id = ?1), 0)), ?3, ?4, ?5)"
+)
 
 
 class Stale(Exception):
@@ -40,13 +46,15 @@ class Recorder(SQLiteApplicationRecorder):
             self._reader.close()
             self._writer.close()
             raise Unreadable(f"cannot open {path}: {error}") from None
+        self._checkpointer = Checkpointer(path)
         self.views = attach(self._reader)
         self.views_to_write = attach(self._writer)
 
     def construct_create_table_statements(self) -> list[str]:
         return [
-            *super().construct_create_table_statements(),
-            "ALTER TABLE stored_events ADD COLUMN leaf INTEGER",
+            "CREATE TABLE stored_events (originator_id TEXT NOT NULL, "
+            "originator_version INTEGER NOT NULL, topic TEXT NOT NULL, state BLOB NOT NULL, "
+            "leaf INTEGER, PRIMARY KEY (originator_id, originator_version))",
             "CREATE UNIQUE INDEX stored_leaves ON stored_events (leaf) WHERE leaf IS NOT NULL",
             "CREATE INDEX stored_topics ON stored_events (topic, leaf) WHERE leaf IS NOT NULL",
             f"PRAGMA user_version = {FORMAT}",
@@ -62,8 +70,8 @@ class Recorder(SQLiteApplicationRecorder):
                     require_known_format(first[0] if isinstance(first, bytes) and first else 0)
         for setting in ("journal_mode = WAL", "synchronous = FULL", "fullfsync = ON"):
             run(f"PRAGMA {setting}")
-        # Fewer, larger checkpoints write a session's index page once instead of once a step.
-        run("PRAGMA wal_autocheckpoint = 8000")
+        # By then the checkpointer has copied most of it.
+        run("PRAGMA wal_autocheckpoint = 4000")
         run("PRAGMA journal_size_limit = 67108864")
         run("PRAGMA cache_size = -32000")
         if not version:
@@ -75,6 +83,7 @@ class Recorder(SQLiteApplicationRecorder):
         run("PRAGMA busy_timeout = 0")
 
     def close(self) -> None:
+        self._checkpointer.close()
         self.datastore.close()
         for views in (self.views, self.views_to_write):
             views.close()
@@ -94,18 +103,18 @@ class Recorder(SQLiteApplicationRecorder):
         """Transaction control on the writing connection."""
         self._writer.execute(statement)
 
+    def commit(self) -> None:
+        self._writer.execute("COMMIT")
+        self._checkpointer.notice(self._writer.total_changes)
+
     def abort(self) -> None:
         self._writer.rollback()
 
     def insert(self, event: Event) -> None:
         """Appends an event, provided that it directly follows its stream's last."""
         leaf = None if event.leaf == NO_LEAF else event.leaf
-        inserted = self._writer.execute(
-            "INSERT INTO stored_events SELECT ?1, ?2, ?3, ?4, ?5 WHERE ?2 = coalesce("
-            "(SELECT max(originator_version) + 1 FROM stored_events WHERE originator_id = ?1), 0)",
-            (event.stream, event.position, event.type, event.link + event.body, leaf),
-        )
-        if not inserted.rowcount:
+        row = (event.stream, event.position, event.type, event.link + event.body, leaf)
+        if not self._writer.execute(_INSERT, row).rowcount:
             raise Stale(event.stream)
 
     def _side(self, locked: bool) -> sqlite3.Connection:

@@ -77,7 +77,7 @@ class Transaction:
     def commit(self) -> None:
         if self._leaves is not None:
             projector.advance(self._recorder.views_to_write, self._leaves)
-        self._recorder.run("COMMIT")
+        self._recorder.commit()
 
     def _next_leaf(self) -> int:
         self._save()
