@@ -9,7 +9,7 @@ import uvicorn
 
 from ..domain.errors import Unavailable
 from ..engine.core import Engine
-from ..engine.sessions.expiry import expire_forever
+from ..engine.sessions.upkeep import keep_up
 from .rest.access import is_loopback
 from .rest.app import create_app
 from .rest.step_protocol import StepProtocol
@@ -53,11 +53,11 @@ async def serve(engine: Engine, listener: socket.socket, on_ready: Callable[[str
     gc.set_threshold(50_000, 20, 100)
     listener.listen(config.backlog)
     on_ready(f"http://{f'[{host}]' if ':' in host else host}:{port}")
-    expiry = asyncio.create_task(expire_forever(engine))
+    upkeep = asyncio.create_task(keep_up(engine))
     try:
         await _Server(config).serve([listener])
     finally:
-        expiry.cancel()
+        upkeep.cancel()
 
 
 class _Server(uvicorn.Server):

@@ -5,6 +5,7 @@ from typing import Any, Generic, Literal, NotRequired, TypeVar
 from typing_extensions import TypedDict
 
 from .events import Json
+from .lessons import LessonStatus, Polarity, Scope
 from .roles import RoleName
 from .scenario import Split
 from .session import Status
@@ -73,16 +74,22 @@ class Deleted(TypedDict):
     deleted: bool
 
 
+class ServedLesson(TypedDict):
+    id: int
+    version: int
+
+
 class StartedSession(TypedDict):
     session_id: str
-    scenario_id: int
-    scenario_version: int
+    scenario_id: int | None
+    scenario_version: int | None
     instruction: str
     environment: str | None
     tools: list[ToolDefinition]
     steps_left: int
     expires_at: str
     playbook: NotRequired[str]
+    lessons: NotRequired[list[ServedLesson]]
 
 
 class StepAnswer(TypedDict):
@@ -130,8 +137,8 @@ class Message(TypedDict):
 
 class SessionSummary(TypedDict):
     session_id: str
-    scenario_id: int
-    scenario_version: int
+    scenario_id: int | None
+    scenario_version: int | None
     agent_name: str
     label: str | None
     status: Status
@@ -141,6 +148,7 @@ class SessionSummary(TypedDict):
     created_at: str
     expires_at: str
     attempt_id: int | None
+    fork: Json | None
 
 
 class SessionView(SessionSummary):
@@ -170,6 +178,8 @@ class CheckResult(TypedDict):
     error: NotRequired[str]
     cause: NotRequired[str]
     rationale: NotRequired[str]
+    judged: NotRequired[bool]
+    judge: NotRequired[Json]
 
 
 class Evidence(SessionSummary):
@@ -181,6 +191,7 @@ class Evidence(SessionSummary):
     params: Json
     seed: str
     runtime: Json
+    lessons: list[ServedLesson]
     answer: Any
     cause: str | None
     passed: bool | None
@@ -193,16 +204,29 @@ class Evidence(SessionSummary):
     steps: list[StepEvidence]
 
 
+class StateAt(TypedDict):
+    step: int
+    state: Json
+    state_digest: str
+
+
+class StateDiff(TypedDict):
+    from_digest: str
+    to_digest: str
+    patch: list[Json]
+
+
 class AttemptSummary(TypedDict):
     id: int
     source: Literal["verified", "reported"]
     session_id: str | None
-    scenario_id: int
-    scenario_version: int
+    scenario_id: int | None
+    scenario_version: int | None
     agent_name: str
     label: str | None
     used_memory: bool
     example: bool
+    fork: bool
     passed: bool | None
     score: float | None
     failure_reason: str | None
@@ -231,6 +255,60 @@ class AttemptView(AttemptSummary):
 class Reflection(TypedDict):
     attempt_id: int
     reflection: str
+
+
+class Likeness(TypedDict):
+    id: int
+    similarity: float
+
+
+class LessonEvidence(TypedDict):
+    """Feedback from train attempts that were served the lesson, since its last edit or approval."""
+
+    helped: int
+    hurt: int
+
+
+class LessonView(TypedDict):
+    """`withheld`: it comes from a scenario that is now held out. `similar`: near-duplicates."""
+
+    id: int
+    version: int
+    text: str
+    polarity: Polarity
+    scope: Scope
+    scope_value: str | None
+    status: LessonStatus
+    reason: str | None
+    source_attempt_ids: list[int]
+    created_by: str
+    created_at: str
+    example: bool
+    helpful: int
+    harmful: int
+    evidence: LessonEvidence
+    withheld: bool
+    needs_review: bool
+    similar: list[Likeness]
+
+
+class RatedLesson(LessonView):
+    """`counted` is false where this attempt had rated the lesson already."""
+
+    counted: bool
+
+
+class LessonEvent(TypedDict):
+    type: str
+    time: str
+    fields: Json
+
+
+class Memory(TypedDict):
+    scenario: ScenarioView
+    lessons: list[LessonView]
+    playbook: str
+    omitted: int
 
 
 class KeyView(TypedDict):

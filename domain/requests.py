@@ -54,6 +54,15 @@ class Abandon(Input):
     cause: str | None = None
 
 
+class Fork(Input):
+    """The agent's name, config and label are the parent's where left out."""
+
+    step: Annotated[int, Field(ge=0)] | None = Field(default=None, description="Else the last.")
+    agent_name: Name | None = None
+    agent_config: Json | None = None
+    label: Name | None = None
+
+
 class ReportAttempt(AgentIdentity):
     used_memory: bool = False
     passed: bool

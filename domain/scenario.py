@@ -34,6 +34,7 @@ def scenario_stream(scenario_id: int) -> str:
 @dataclass(frozen=True)
 class Scenario:
     id: int
+    """With `version`, 0 for one that is unlisted: its content is stored as a value."""
     version: int
     stored: bytes
     """The content's bytes, which identify the version. The initial state is cited by digest."""

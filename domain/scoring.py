@@ -13,6 +13,7 @@ REFLECTED = "attempt_reflected"
 
 RUBRIC = "rubric"
 NO_JUDGE = "no judge is configured for the rubric"
+AWAITING_JUDGE = "the judge has not ruled yet"
 
 
 def attempt_stream(attempt_id: int) -> str:
@@ -52,7 +53,17 @@ def rubric_result(rubric: Json, passed: bool | None, **notes: object) -> Json:
     return weighed | {"judged": True, "passed": passed, **notes}
 
 
+def is_settled(score: Json) -> bool:
+    return all(check["passed"] is not None for check in score["checks"])
+
+
+def awaits_judge(score: Json) -> bool:
+    return any(check.get("cause") == AWAITING_JUDGE for check in score["checks"])
+
+
 def verdict_of(results: list[Json]) -> Verdict:
+    if not results:
+        return Verdict(None, None, [], "there are no checks")
     deciding = [result for result in results if result["required"]] or results
     failed = [result["name"] for result in deciding if result["passed"] is False]
     unknown = [result["cause"] for result in results if result["passed"] is None]

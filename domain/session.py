@@ -11,7 +11,15 @@ from .outcomes import Outcome
 from .patches import NO_CHANGE
 
 STARTED = "session_started"
+HALTED = "session_halted"
 SEALED = "session_sealed"
+
+INHERITED = (
+    *("scenario_id", "scenario_version", "scenario_digest", "scorer", "params", "seed"),
+    *("clock_ns", "tick_ns", "step_budget", "time_budget_s"),
+    *("used_memory", "lessons", "playbook_digest"),
+)
+"""The fields of a fork's first event that are its parent's."""
 
 Status = Literal["open", "completed", "abandoned", "expired"]
 
@@ -55,7 +63,11 @@ class Session:
     handed_in: bool = False
     """Whether the `submit` tool was called, which fixes `answer`."""
     answer: Any = None
+    halt: Json | None = None
+    """Why the harness stopped the episode early, with the event's `time`."""
     seal: Json | None = None
+    lineage: list[Head] = field(default_factory=list[Head])
+    """For a fork, how far it follows each ancestor, from the first on."""
 
     @classmethod
     def started_by(cls, event: Event, init_patch: bytes) -> "Session":
@@ -73,6 +85,12 @@ class Session:
             size=len(event.body) + len(init_patch),
         )
 
+    def fork_into(self, first: Event, lineage: list[Head]) -> None:
+        """Becomes the fork that `first` starts from here. Identities are not inherited."""
+        self.id, self.start, self.head = first.subject, first.fields(), first.head
+        self.started_at, self.expires_at = first.time, deadline(first.time, self.start)
+        self.lineage, self.keys = lineage, {}
+
     def apply(self, event: Event, fields: Json | None = None) -> None:
         """The writer of an event passes its `fields`, which saves parsing them."""
         fields = fields or event.fields()
@@ -87,6 +105,8 @@ class Session:
                 self.keys[fields["key"]] = event.position
             if "hands_in" in fields:
                 self.handed_in, self.answer = True, fields["input"].get("answer")
+        elif event.type == HALTED:
+            self.halt = fields | {"time": event.time}
         elif event.type == SEALED:
             self.seal, self.answer = fields, fields.get("answer")
 
@@ -95,12 +115,27 @@ class Session:
         return self.seal["status"] if self.seal else "open"
 
     @property
+    def is_listed(self) -> bool:
+        """False in a world that is no scenario of the library. Only a runner may act there."""
+        return self.start["scenario_id"] is not None
+
+    @property
+    def inherited_steps(self) -> int:
+        return self.start["fork"]["step"] if self.lineage else 0
+
+    @property
+    def is_scored_when_overdue(self) -> bool:
+        return self.is_listed and self.ended_by is not None
+
+    @property
     def steps_left(self) -> int:
         return self.start["step_budget"] - self.steps
 
     @property
     def ended_by(self) -> str | None:
         """Why the episode takes no more steps, sealed or not."""
+        if self.halt:
+            return self.halt["reason"]
         if self.handed_in:
             return "the answer was handed in"
         if self.steps >= self.start["step_budget"]:

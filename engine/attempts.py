@@ -4,7 +4,7 @@ import secrets
 
 from ..domain import scoring
 from ..domain.answers import AttemptSummary, Reflection
-from ..domain.errors import Forbidden
+from ..domain.errors import Conflict, Forbidden
 from ..domain.events import Head, Json, timestamp
 from ..domain.requests import Reflect, ReportAttempt
 from ..domain.roles import Role
@@ -12,6 +12,7 @@ from ..projections import attempts, scenarios
 from .core import Engine
 from .receipts import Call
 from .sessions.evidence import trajectory
+from .sessions.judging import finish_score
 from .sessions.sealing import up_to_date
 from .store.transaction import Transaction
 
@@ -44,6 +45,17 @@ async def reflect(call: Call, attempt_id: int, request: Reflect) -> Reflection:
 
     await call.receipt(f"reflect {attempt_id}", request.model_dump()).write(decide)
     return {"attempt_id": attempt_id, "reflection": request.reflection}
+
+
+async def score_again(call: Call, attempt_id: int) -> AttemptSummary:
+    engine, receipt = call.engine, call.receipt(f"score {attempt_id}", {})
+    session_id = attempts.find(engine.views, attempt_id).session_id
+    if session_id is None:
+        raise Conflict(f"attempt {attempt_id} was reported, so there is nothing here to score")
+    if receipt.recall() is None:
+        await finish_score(engine, await up_to_date(engine, session_id), retry=True)
+        await receipt.keep({})
+    return attempts.summary(attempts.find(engine.views, attempt_id))
 
 
 def require_own(call: Call, attempt_id: int, session_id: str | None) -> None:

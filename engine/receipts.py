@@ -8,6 +8,7 @@ import orjson
 from ..domain.errors import Conflict, Invalid
 from ..domain.events import Event, Head, Json, digest_of
 from ..domain.roles import KEYLESS, LOCAL, Caller
+from ..domain.session import Session
 from ..domain.state_tree import content_digest
 from .core import Engine
 from .store.transaction import Transaction
@@ -31,6 +32,12 @@ class Call(NamedTuple):
                 f"Idempotency-Key: without an API key it needs at least {_KEYLESS_KEY} characters"
             )
         return Receipt(self, f"{self.caller.name} {route}", request)
+
+    def session_receipt(self, session: Session, request: Json) -> "Receipt":
+        """A session's calls share one scope, whoever makes them."""
+        if self.key in session.keys:
+            raise reused_key()
+        return Receipt(self, session.head.stream, request)
 
 
 class Receipt:

@@ -9,7 +9,7 @@ from ..domain.answers import AttemptSummary, Page
 from ..domain.errors import NotFound
 from ..domain.events import Event, timestamp
 from .paging import Window, id_counter, page
-from .tables import AnyRow, attempts
+from .tables import AnyRow, attempts, scores
 
 _REPORTED = (
     *("scenario_id", "scenario_version", "agent_name", "label"),
@@ -19,24 +19,43 @@ _BY_ID = select(attempts).where(attempts.c.id == bindparam("id"))
 _DECIDE = attempts.update().where(
     attempts.c.id == bindparam("attempt"),
     attempts.c.scorer == bindparam("by"),
-    attempts.c.passed.is_(None),
+    attempts.c.settled.is_not(True),
 )
+_THAT_SCORE = scores.c.scorer == bindparam("by"), scores.c.attempt_id == bindparam("attempt")
+_IS_SETTLED = select(scores.c.settled).where(*_THAT_SCORE)
+_REPLACE_SCORE = scores.update().where(*_THAT_SCORE)
+_ADD_SCORE = scores.insert()
+_AWAITING = select(attempts.c.session_id).filter_by(awaits_judge=True).limit(bindparam("most"))
 
 next_id = id_counter(attempts)
 
 
 def _reported(db: Connection, event: Event) -> None:
     report = event.fields()
-    row = {"id": int(event.subject), "source": "reported", "example": False}
+    row = {"id": int(event.subject), "source": "reported", "example": False, "fork": False}
     row |= {name: report.get(name) for name in _REPORTED}
     db.execute(attempts.insert(), row | {"created_at": event.time})
 
 
 def _scored(db: Connection, event: Event) -> None:
     score = event.fields()
-    verdict = {"passed": score["passed"], "score": score["score"]}
-    verdict["failure_reason"] = scoring.failure_reason(score)
-    db.execute(_DECIDE, verdict | {"attempt": int(event.subject), "by": score["scorer"]})
+    which = {"attempt": int(event.subject), "by": score["scorer"]}
+    verdict = {
+        "passed": score["passed"],
+        "score": score["score"],
+        "settled": scoring.is_settled(score),
+    }
+    own = {
+        "failure_reason": scoring.failure_reason(score),
+        "awaits_judge": scoring.awaits_judge(score),
+    }
+    db.execute(_DECIDE, which | verdict | own)
+    verdict["root_cause"] = next(iter(score["failed"]), score["cause"])
+    settled = db.scalar(_IS_SETTLED, which)
+    if settled is None:
+        db.execute(_ADD_SCORE, verdict | {"attempt_id": which["attempt"], "scorer": which["by"]})
+    elif not settled:
+        db.execute(_REPLACE_SCORE, which | verdict)
 
 
 HANDLERS = {scoring.REPORTED: _reported, scoring.SCORED: _scored}
@@ -57,3 +76,7 @@ def summary(row: AnyRow) -> AttemptSummary:
 def listed(db: Connection, window: Window, **wanted: object) -> Page[AttemptSummary]:
     query = select(attempts).filter_by(**{k: v for k, v in wanted.items() if v is not None})
     return page(db, query, attempts.c.id, window, summary)
+
+
+def awaiting_judge(db: Connection, most: int) -> list[str]:
+    return list(db.scalars(_AWAITING, {"most": most}))

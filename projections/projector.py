@@ -1,19 +1,30 @@
 """Feeds events to the views, and remembers how far they have got."""
 
 from collections.abc import Callable, Iterable
+from importlib import import_module
+from pathlib import Path
+from pkgutil import iter_modules
 
 from sqlalchemy import Connection, MetaData, inspect, select
 
-from ..domain.events import Event
-from . import attempts, scenarios, sessions
-from .tables import SCHEMA, metadata, progress
+from ..domain.events import Event, digest_of
+from .tables import metadata, progress
 
 Handler = Callable[[Connection, Event], None]
 
 _HANDLERS: dict[str, list[Handler]] = {}
-for _view in (scenarios, sessions, attempts):
-    for _type, _handler in _view.HANDLERS.items():
+for _module in iter_modules([str(Path(__file__).parent)]):
+    for _type, _handler in getattr(
+        import_module(f".{_module.name}", __package__), "HANDLERS", {}
+    ).items():
         _HANDLERS.setdefault(_type, []).append(_handler)
+
+_REVISION = 1
+"""Raise it when a view is filled differently. A change of columns is noticed without it."""
+_SHAPE = [
+    [t.name, *t.c.keys(), *sorted(str(i.name) for i in t.indexes)] for t in metadata.sorted_tables
+]
+SCHEMA = digest_of(repr((_REVISION, _SHAPE)).encode())
 
 _APPLIED = select(progress.c.leaves).where(progress.c.schema == SCHEMA)
 _ADVANCE = progress.update()

@@ -90,3 +90,11 @@ def matching(
         tagged = select(scenario_tags.c.scenario_id).where(scenario_tags.c.tag == folded(tag))
         query = query.where(scenarios.c.id.in_(tagged))
     return query.where(scenarios.c.split == split) if split else query
+
+
+def is_held_out(db: Connection, scenario_id: int | None, version: int) -> bool:
+    """Whether that version was held out, or the scenario is now."""
+    if scenario_id is None:
+        return False
+    rows = version_of(db, scenario_id, version), current(db, scenario_id, deleted_too=True)
+    return any(row.split == "heldout" for row in rows)

@@ -8,7 +8,7 @@ from .tables import attempts, sessions
 
 _INHERITED = (
     *("scenario_id", "scenario_version", "agent_name", "label"),
-    *("used_memory", "example", "scorer"),
+    *("used_memory", "example", "fork", "scorer"),
 )
 _INSERT = sessions.insert()
 _SEAL = sessions.update().where(sessions.c.id == bindparam("session_id"))
@@ -36,6 +36,7 @@ def _started(db: Connection, event: Event) -> None:
         "id": event.subject,
         "leaf": event.leaf,
         "example": start.get("example", False),
+        "fork": "fork" in start,
         "status": "open",
         "created_at": event.time,
         "expires_at": events.deadline(event.time, start),

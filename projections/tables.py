@@ -1,4 +1,4 @@
-"""The views. All can be thrown away, and rebuilt from the journal's leaves."""
+"""The views that others build on. All can be thrown away, and rebuilt from the journal's leaves."""
 
 from typing import Any
 
@@ -15,9 +15,6 @@ from sqlalchemy import (
     TypeDecorator,
 )
 
-SCHEMA = 1
-"""Raise it with any change to a table or to how it is filled: stores then rebuild on opening."""
-
 AnyRow = Row[*tuple[Any, ...]]
 
 metadata = MetaData()
@@ -33,16 +30,16 @@ class Words(TypeDecorator[str]):
         return value and value.replace("\0", "\ufffd")
 
 
-def _key(name: str, kind: Any = BigInteger) -> Column[Any]:
+def key(name: str, kind: Any = BigInteger) -> Column[Any]:
     return Column(name, kind, primary_key=True, autoincrement=False)
 
 
-progress = Table("view_progress", metadata, _key("schema"), Column("leaves", BigInteger))
+progress = Table("view_progress", metadata, key("schema", Text), Column("leaves", BigInteger))
 
 scenarios = Table(
     "view_scenarios",
     metadata,
-    _key("id"),
+    key("id"),
     Column("version", BigInteger),
     Column("slug", Text, index=True),
     Column("domain", Words),
@@ -53,13 +50,13 @@ scenarios = Table(
     Column("deleted", Boolean),
 )
 
-scenario_tags = Table("view_scenario_tags", metadata, _key("scenario_id"), _key("tag", Words))
+scenario_tags = Table("view_scenario_tags", metadata, key("scenario_id"), key("tag", Words))
 
 versions = Table(
     "view_versions",
     metadata,
-    _key("scenario_id"),
-    _key("version"),
+    key("scenario_id"),
+    key("version"),
     Column("split", Text),
     Column("open", Boolean),
 )
@@ -67,7 +64,7 @@ versions = Table(
 sessions = Table(
     "view_sessions",
     metadata,
-    _key("id", Text),
+    key("id", Text),
     Column("leaf", BigInteger, unique=True),
     Column("scenario_id", BigInteger),
     Column("scenario_version", BigInteger),
@@ -75,6 +72,7 @@ sessions = Table(
     Column("label", Words),
     Column("used_memory", Boolean),
     Column("example", Boolean),
+    Column("fork", Boolean),
     Column("scorer", Text),
     Column("status", Text),
     Column("created_at", BigInteger),
@@ -86,7 +84,7 @@ sessions = Table(
 attempts = Table(
     "view_attempts",
     metadata,
-    _key("id"),
+    key("id"),
     Column("source", Text),
     Column("session_id", Text),
     Column("scenario_id", BigInteger),
@@ -95,8 +93,11 @@ attempts = Table(
     Column("label", Words),
     Column("used_memory", Boolean),
     Column("example", Boolean),
-    # The session's own scorer, whose first decided score is the attempt's verdict.
+    Column("fork", Boolean),
+    # The session's own scorer, whose first settled score is the attempt's verdict.
     Column("scorer", Text),
+    Column("settled", Boolean),
+    Column("awaits_judge", Boolean, index=True),
     Column("passed", Boolean),
     Column("score", Double),
     Column("failure_reason", Words),
@@ -105,4 +106,17 @@ attempts = Table(
         Index(f"view_attempts_{name}", name, "id")
         for name in ("scenario_id", "agent_name", "label", "source", "passed")
     ),
+)
+
+# The verdict of every scorer that an attempt has had, its own included.
+scores = Table(
+    "view_scores",
+    metadata,
+    key("scorer", Text),
+    key("attempt_id"),
+    Column("settled", Boolean),
+    Column("passed", Boolean),
+    Column("score", Double),
+    # The first check that decided against it, else the cause where there is one.
+    Column("root_cause", Words),
 )

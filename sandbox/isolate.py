@@ -13,7 +13,10 @@ from py_mini_racer import MiniRacer
 from ..domain import limits
 
 _COMMON = ("values", "settle", "diff", "determinism", "call")
-_PARTS = {True: (*_COMMON, "draft", "world", "screening", "lockdown", "shared"), False: (*_COMMON, "plain")}
+_PARTS = {
+    True: (*_COMMON, "draft", "world", "screening", "lockdown", "shared"),
+    False: (*_COMMON, "plain"),
+}
 _LIMITS = {
     "depth": limits.DEPTH,
     "state": limits.STATE,

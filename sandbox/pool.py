@@ -8,7 +8,7 @@ from typing import Any, Self
 import orjson
 
 from ..domain import limits
-from ..domain.errors import Unavailable
+from ..domain.errors import TooLarge, Unavailable
 from ..domain.events import Json
 from .frames import KERNEL_VERSION, TIMED_OUT
 from .process import Ended, WorkerProcess
@@ -58,6 +58,14 @@ class Sandbox:
         finally:
             self._idle.put_nowait(process)
         raise Unavailable("the sandbox's workers keep being killed")
+
+    async def diff(self, before: Json, after: Json) -> list[Json]:
+        """The JSON Patch between two states, as a check's `diff` gives it."""
+        texts = [orjson.dumps(state).decode() for state in (before, after)]
+        reply = await self.plainly("diff", texts, limits.CALL_SECONDS)
+        if reply[0] == b"fault":
+            raise TooLarge("the two states are too large to compare")
+        return orjson.loads(reply[0])
 
     async def syntax_errors(self, program: Program) -> dict[str, tuple[str, int | None]]:
         """The message and line for each unit, or the `prelude`, that does not compile."""

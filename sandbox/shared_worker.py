@@ -2,7 +2,6 @@
 
 import asyncio
 from collections import OrderedDict, deque
-from functools import partial
 from typing import Any
 
 import orjson

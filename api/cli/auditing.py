@@ -50,3 +50,6 @@ def rebuild(as_json: AsJson = False, data: Data = DEFAULT_DATA) -> None:
 
     events = on_engine(data, lambda engine: rebuild(engine.recorder, engine.journal))
     print_json({"events": events}) if as_json else say(f"Rebuilt the views from {events} events")
+
+
+COMMANDS = (verify, rebuild)

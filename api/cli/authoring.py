@@ -79,3 +79,6 @@ def _tell(item: Json) -> None:
     say(f"{item['file']}: {words}")
     for warning in item["warnings"]:
         say(f"{item['file']}: warning: {warning}")
+
+
+COMMANDS = (check, publish)

@@ -2,11 +2,14 @@
 
 import sqlite3
 import sys
+from importlib import import_module
+from pathlib import Path
+from pkgutil import iter_modules
 
 import typer
 
 from ...domain.errors import SealbookError, Unreadable
-from . import auditing, authoring, keys, serving
+from . import keys
 from .common import say
 
 app = typer.Typer(
@@ -16,14 +19,9 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode="markdown",
 )
-for command in (
-    serving.serve,
-    authoring.check,
-    authoring.publish,
-    auditing.verify,
-    auditing.rebuild,
-):
-    app.command()(command)
+for _module in iter_modules([str(Path(__file__).parent)]):
+    for command in getattr(import_module(f".{_module.name}", __package__), "COMMANDS", ()):
+        app.command(command.__name__.rstrip("_"))(command)
 app.add_typer(keys.app, name="keys")
 
 

@@ -29,3 +29,6 @@ def serve(
 
     with server.listen(host, port) as listener:
         on_engine(data, run, create=True)
+
+
+COMMANDS = (serve,)

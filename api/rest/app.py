@@ -1,7 +1,10 @@
 """Puts the routes together, with their errors and their OpenAPI document."""
 
 from functools import cache
+from importlib import import_module
 from importlib.metadata import version
+from pathlib import Path
+from pkgutil import iter_modules
 from typing import Any, cast
 
 from fastapi import FastAPI, Request, Response
@@ -14,12 +17,18 @@ from ...domain.errors import SealbookError
 from ...domain.events import Json
 from ...domain.validation import describe
 from ...engine.core import Engine
-from . import attempts, operations, scenarios, sessions
 from .access import Access
 from .gate import Gate
 from .wire import error_response
 
-_ROUTES = [module.routes for module in (sessions, scenarios, attempts, operations)]
+_API = Path(__file__).parents[1]
+_MODULES = [
+    import_module(f"..{package}.{module.name}", __package__)
+    for package in ("rest", "hue")
+    for module in iter_modules([str(_API / package)])
+    if module.name != "app"
+]
+_ROUTES = [module.routes for module in _MODULES if hasattr(module, "routes")]
 
 
 def create_app(engine: Engine, *, keyless: bool) -> Gate:

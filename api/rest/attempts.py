@@ -58,3 +58,9 @@ async def list_attempts(
 @routes.add("GET /api/attempts/{attempt_id}", AttemptView, role=Role.auditor)
 async def get_attempt(api: Api, attempt_id: PathId) -> Json:
     return await attempts.get_attempt(api.engine, attempt_id)
+
+
+@routes.add("POST /api/attempts/{attempt_id}/score", AttemptSummary, role=Role.operator)
+async def score_again(api: Api, attempt_id: PathId) -> AttemptSummary:
+    """Tries again the judge, and any check that did not finish. A settled score stays."""
+    return await attempts.score_again(api.call, attempt_id)

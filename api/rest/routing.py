@@ -101,15 +101,16 @@ class Routes:
         limit: int = limits.BODY,
         status: int = 200,
         media_type: str | None = None,
+        errors: tuple[int, ...] = (),
     ) -> Callable[[Endpoint], Endpoint]:
         """`call` is a method and a path. The endpoint returns plain data."""
         method, path = call.split()
-        errors = [400, 401, 403, 503] + [404] * ("{" in path) + [409] * (method != "GET")
+        codes = [*errors, 400, 401, 403, 503] + [404] * ("{" in path) + [409] * (method != "GET")
         extra: Json = {"x-role": role.name, "security": [{"key": []}] + [{}] * (not role)}
         if method != "GET":
             extra["parameters"] = [_IDEMPOTENCY_KEY]
         if body:
-            errors.append(413)
+            codes.append(413)
             self.bodies.append(body)
             schema = {"$ref": f"#/components/schemas/{body.__name__}"}
             extra["requestBody"] = {
@@ -117,7 +118,7 @@ class Routes:
                 "content": {"application/json": {"schema": schema}},
             }
         responses: dict[int | str, Json] = {
-            code: {"model": Error, "description": _ERRORS[code]} for code in sorted(errors)
+            code: {"model": Error, "description": _ERRORS[code]} for code in sorted(codes)
         }
         if media_type:
             responses[status] = {"content": {media_type: {"schema": {"type": "string"}}}}

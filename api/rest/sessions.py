@@ -1,15 +1,19 @@
 """Routes for sessions."""
 
-from typing import Any, cast
+from typing import Annotated, Any, cast
+
+from fastapi import Query
 
 from ...domain import answers, limits
 from ...domain.events import Json
-from ...domain.requests import Abandon, StartSession, Step, Steps, Submit
+from ...domain.requests import Abandon, Fork, StartSession, Step, Steps, Submit
 from ...domain.roles import Role
-from ...engine.sessions import evidence, sealing, starting, stepping
+from ...engine.sessions import evidence, sealing, starting, stepping, time_travel
 from .routing import Api, PathId, Routes
 
 routes = Routes("Sessions")
+
+StepNumber = Annotated[int | None, Query(ge=0)]
 
 
 @routes.add(
@@ -27,7 +31,7 @@ async def start_session(api: Api, scenario_id: PathId) -> answers.StartedSession
 @routes.add("POST /api/sessions/{session_id}/step", answers.StepAnswer, body=Step)
 async def take_step(api: Api, session_id: str) -> answers.StepAnswer:
     """Calls one tool. A call that fails is still a step: it is a 200 with `is_error`."""
-    return await stepping.take_step(api.engine, session_id, api.valid(Step), api.call.key)
+    return await stepping.take_step(api.call, session_id, api.valid(Step))
 
 
 @routes.add("POST /api/steps", answers.StepAnswers, body=Steps)
@@ -55,6 +59,8 @@ async def abandon(api: Api, session_id: str) -> answers.StatusAnswer:
 
 @routes.add("GET /api/sessions/{session_id}", answers.SessionView)
 async def get_session(api: Api, session_id: str) -> Json:
+    if not api.call.caller.sees_hidden:
+        api.engine.sessions.reach(api.call.caller, session_id)
     session = await sealing.up_to_date(api.engine, session_id)
     trajectory = evidence.trajectory(api.engine.recorder, session)
     return {**evidence.summary(session), "trajectory": trajectory}
@@ -65,3 +71,38 @@ async def get_evidence(api: Api, session_id: str) -> Json:
     """The states, every step with its effects, and the checks."""
     session = await sealing.up_to_date(api.engine, session_id)
     return evidence.evidence(api.engine.recorder, api.engine.catalog, session)
+
+
+@routes.add("GET /api/sessions/{session_id}/state", answers.StateAt, role=Role.auditor)
+async def get_state(api: Api, session_id: str, step: StepNumber = None) -> answers.StateAt:
+    """The state after a step. Step 0 is the state after `init`; the default is the latest."""
+    session = await sealing.up_to_date(api.engine, session_id)
+    return time_travel.state_at(api.engine.recorder, api.engine.catalog, session, step)
+
+
+@routes.add(
+    "GET /api/sessions/{session_id}/diff", answers.StateDiff, role=Role.auditor, errors=(413,)
+)
+async def get_diff(
+    api: Api,
+    session_id: str,
+    start: Annotated[int | None, Query(ge=0, alias="from")] = None,
+    to: StepNumber = None,
+    other: Annotated[str | None, Query(description="The session that `to` is a step of.")] = None,
+) -> answers.StateDiff:
+    """A JSON Patch. By default from step 0 to the latest, or with `other` between the latest."""
+    session = await sealing.up_to_date(api.engine, session_id)
+    target = None if other is None else await sealing.up_to_date(api.engine, other)
+    return await time_travel.diff(api.engine, session, start, target, to)
+
+
+@routes.add(
+    "POST /api/sessions/{session_id}/fork",
+    answers.StartedSession,
+    role=Role.runner,
+    body=Fork,
+    status=201,
+)
+async def fork_session(api: Api, session_id: str) -> answers.StartedSession:
+    """Goes on from any step, in a new session that counts as no independent trial."""
+    return await time_travel.fork(api.call, session_id, api.valid(Fork))

@@ -91,9 +91,7 @@ class StepProtocol(HttpToolsProtocol):
         try:
             call = cast(Gate, self.config.app).admit("", exchange.headers)
             request = validated(Step, parse_object(exchange.body))
-            body = orjson.dumps(
-                await take_step(call.engine, exchange.session_id, request, call.key)
-            )
+            body = orjson.dumps(await take_step(call, exchange.session_id, request))
             response = _OK % (len(body), body)
         except SealbookError as error:
             response = _refusal(error.status, str(error))
@@ -120,7 +118,9 @@ class StepProtocol(HttpToolsProtocol):
         if cycle is seen and cycle.response_complete:
             self.timeout_keep_alive_handler()
         else:
-            self._idle_check = self.loop.call_later(self.timeout_keep_alive, self._check_idle, cycle)
+            self._idle_check = self.loop.call_later(
+                self.timeout_keep_alive, self._check_idle, cycle
+            )
 
     def connection_lost(self, exc: Exception | None) -> None:
         if self._idle_check is not None:

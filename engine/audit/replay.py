@@ -2,14 +2,14 @@
 
 import orjson
 
-from ...domain import limits, params, scoring
+from ...domain import judgement, limits, params, scoring
 from ...domain.events import STEP, Event, Json
 from ...domain.outcomes import UNFINISHED, Outcome, explain, failed
-from ...domain.session import SEALED, Session, call_of, step_fields
+from ...domain.session import HALTED, INHERITED, SEALED, Session, call_of, step_fields
 from ...sandbox.pool import Sandbox
 from ..scenarios.catalog import Catalog
 from ..sessions.episode import Episode
-from ..sessions.history import opening
+from ..sessions.history import opening, steps_of
 from ..store.recorder import Recorder
 from .findings import Findings
 
@@ -32,11 +32,14 @@ class Replay:
         self._recorder = recorder
         self._found = found
         self._session = session = opening(recorder, first)
-        version = session.start["scenario_id"], session.start["scenario_version"]
-        environment = catalog.environment(*version)
+        environment = catalog.environment_of(session.start)
         self._scenario = environment.scenario
-        self._episode = Episode(sandbox, environment, session.setup, seconds=_PATIENCE_S)
-        self._calls: list[Json] = []
+        # A fork's past is its parent's, which is replayed in its own right.
+        self._calls = [call_of(step.fields()) for step in steps_of(recorder, session)]
+        if session.lineage:
+            self._episode = Episode.resumed(sandbox, environment, session, _PATIENCE_S)
+        else:
+            self._episode = Episode(sandbox, environment, session.setup, seconds=_PATIENCE_S)
 
     async def run(self) -> Session:
         """Raises `Differs` at the first difference."""
@@ -44,21 +47,30 @@ class Replay:
         with self._episode:
             await self._start()
             for event in self._recorder.stream(session.head.stream, 1):
-                if session.seal or event.type not in (STEP, SEALED):
+                if session.seal or event.type not in (STEP, HALTED, SEALED):
                     raise Differs(f"a {event.type} event has no place at position {event.position}")
-                await (self._step(event) if event.type == STEP else self._seal(event))
+                if event.type == HALTED:
+                    session.apply(event)
+                else:
+                    await (self._step(event) if event.type == STEP else self._seal(event))
         return session
 
     async def _start(self) -> None:
         session, scenario = self._session, self._scenario
-        expected = {
+        expected: Json = {
             "scenario_digest": scenario.digest,
             "scorer": scenario.scorer_digest,
-            "step_budget": scenario.content["step_budget"],
-            "time_budget_s": scenario.content["time_budget_s"],
             "params": params.resolve(scenario.params, session.setup.params),
         }
+        if session.is_listed:
+            expected |= {name: scenario.content[name] for name in ("step_budget", "time_budget_s")}
         _compare(session.start, expected, 0)
+        if session.lineage:
+            root = self._recorder.event(session.lineage[0].stream, 0).fields()
+            inherited = {name: root.get(name) for name in INHERITED}
+            _compare(session.start, inherited | {"state_digest": session.state_digest}, 0)
+            _compare(session.start["fork"], {"step": session.steps}, 0)
+            return
         outcome = await self._episode.init()
         if outcome.fault:
             raise Differs(f"init fails: {explain(outcome)}", 0)
@@ -98,7 +110,9 @@ class Replay:
         if session.handed_in and seal["status"] == "completed":
             expected["answer"] = session.answer
         _compare(seal, expected)
-        if seal["status"] == "expired" and (session.ended_by or event.time < session.expires_at):
+        if seal["status"] == "expired" and (
+            session.is_scored_when_overdue or event.time < session.expires_at
+        ):
             raise Differs("it is sealed as expired, but it was done or still had time")
         session.apply(event)
         if seal["status"] not in ("completed", "expired"):
@@ -131,8 +145,19 @@ class Replay:
         self._found.checked["checks"] += len(checks)
         if rubric:
             _compare(recorded[-1], scoring.rubric_result(rubric, recorded[-1]["passed"]))
-            self._found.as_recorded["judgements"] += recorded[-1]["passed"] is not None
+            if recorded[-1]["passed"] is not None:
+                self._judgement(rubric, recorded[-1])
         return recorded
+
+    def _judgement(self, rubric: Json, result: Json) -> None:
+        """The judge is never called, but it must have been asked this, and have said so."""
+        session = self._session
+        task = params.render(self._scenario.content["instruction"], session.setup.params)
+        prompt = judgement.prompt_for(rubric["text"], task, session.answer)
+        _compare(result["judge"]["prompt"][-1], prompt[-1], what="the judge's prompt: ")
+        passed, _ = judgement.ruling_in(result["judge"]["reply"], session.answer)
+        _compare(result, {"passed": passed}, what="the rubric: ")
+        self._found.as_recorded["judgements"] += 1
 
 
 def _compare(recorded: Json, replayed: Json, step: int | None = None, what: str = "") -> None:

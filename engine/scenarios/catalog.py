@@ -6,6 +6,7 @@ from cachetools import LRUCache
 
 from ...domain import limits
 from ...domain.errors import Invalid, NotFound
+from ...domain.events import Json
 from ...domain.scenario import PUBLISHED, Scenario, scenario_stream
 from ..store.recorder import Recorder
 from ..store.values import load_value
@@ -24,8 +25,8 @@ class Catalog:
 
     def __init__(self, recorder: Recorder) -> None:
         self._recorder = recorder
-        self._versions = LRUCache[tuple[int, int], Scenario](_CAPACITY, _weight)
-        self._environments = LRUCache[tuple[int, int], Environment](
+        self._versions = LRUCache[object, Scenario](_CAPACITY, _weight)
+        self._environments = LRUCache[object, Environment](
             _CAPACITY, lambda environment: _weight(environment.scenario)
         )
 
@@ -35,14 +36,30 @@ class Catalog:
             found = self._versions[scenario_id, version] = self._read(scenario_id, version)
         return found
 
-    def environment(self, scenario_id: int, version: int) -> Environment:
-        found = self._environments.get((scenario_id, version))
+    def unlisted(self, digest: str) -> Scenario:
+        """One whose content is stored as a value, outside the library."""
+        found = self._versions.get(digest)
         if found is None:
-            scenario = self.version(scenario_id, version)
+            found = self._versions[digest] = Scenario(0, 0, load_value(self._recorder, digest))
+        return found
+
+    def scenario_of(self, start: Json) -> Scenario:
+        """The one that a session's first event cites."""
+        if start["scenario_id"] is None:
+            return self.unlisted(start["scenario_digest"])
+        return self.version(start["scenario_id"], start["scenario_version"])
+
+    def environment_of(self, start: Json) -> Environment:
+        return self.environment(self.scenario_of(start))
+
+    def environment(self, scenario: Scenario) -> Environment:
+        key = scenario.id, scenario.version, scenario.digest
+        found = self._environments.get(key)
+        if found is None:
             if not scenario.runnable:
-                raise Invalid(f"scenario {scenario_id} is not runnable: it has no environment_spec")
+                raise Invalid(f"scenario {scenario.id} is not runnable: it has no environment_spec")
             found = Environment(scenario, partial(self.initial_state, scenario))
-            self._environments[scenario_id, version] = found
+            self._environments[key] = found
         return found
 
     def initial_state(self, scenario: Scenario) -> bytes:

@@ -6,9 +6,11 @@ import orjson
 
 from ...domain.answers import Page, ScenarioView
 from ...domain.roles import Role
+from ...domain.scenario import Scenario
 from ...projections import scenarios, tables
 from ...projections.paging import Window, page
 from ...projections.tables import AnyRow
+from ..core import Engine
 from ..receipts import Call
 
 
@@ -27,8 +29,7 @@ def list_scenarios(call: Call, window: Window, **filters: str | None) -> Page[Sc
     """Lists leave out what is hidden for every role, since one state can be 32 MiB."""
 
     def show(row: AnyRow) -> ScenarioView:
-        shown = call.engine.catalog.version(row.id, row.version).public()
-        return cast(ScenarioView, shown | {"open": row.open})
+        return public_view(call.engine.catalog.version(row.id, row.version), row.open)
 
     query = scenarios.matching(**filters)
     return page(call.engine.views, query, tables.scenarios.c.id, window, show)
@@ -40,3 +41,13 @@ def show_version(call: Call, scenario_id: int, version: int, is_open: bool) -> S
     if call.caller.sees_hidden:
         shown |= scenario.whole(orjson.Fragment(call.engine.catalog.initial_state(scenario)))
     return cast(ScenarioView, shown)
+
+
+def current_version(engine: Engine, scenario_id: int) -> tuple[Scenario, bool]:
+    """With whether it is open."""
+    row = scenarios.current(engine.views, scenario_id)
+    return engine.catalog.version(scenario_id, row.version), row.open
+
+
+def public_view(scenario: Scenario, is_open: bool) -> ScenarioView:
+    return cast(ScenarioView, scenario.public() | {"open": is_open})

@@ -5,6 +5,7 @@ from collections import OrderedDict
 
 from ...domain import limits
 from ...domain.events import Event, Json
+from ...domain.roles import Caller, Role
 from ...domain.session import Session
 from ...sandbox.pool import Sandbox
 from ..scenarios.catalog import Catalog
@@ -52,6 +53,13 @@ class SessionCache:
         self._live.move_to_end(session_id)
         return live
 
+    def reach(self, caller: Caller, session_id: str) -> Live:
+        """Like `get`, for someone who means to act in the session or to read it."""
+        live = self.get(session_id)
+        if not live.session.is_listed:
+            caller.require(Role.runner)
+        return live
+
     def add(self, session: Session) -> Live:
         self.drop(session.id)
         live = self._live[session.id] = Live(session)
@@ -82,12 +90,8 @@ class SessionCache:
 
     def episode(self, live: Live) -> Episode:
         if live.episode is None:
-            session = live.session
-            version = session.start["scenario_id"], session.start["scenario_version"]
-            environment = self._catalog.environment(*version)
-            live.episode = Episode(
-                self._sandbox, environment, session.setup, session.patches, session.state_digest
-            )
+            environment = self._catalog.environment_of(live.session.start)
+            live.episode = Episode.resumed(self._sandbox, environment, live.session)
         return live.episode
 
     def _weigh(self, live: Live) -> None:

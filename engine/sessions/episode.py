@@ -11,7 +11,7 @@ from ...domain.outcomes import Outcome, failed
 from ...domain.patches import NO_CHANGE
 from ...domain.scenario import SUBMIT
 from ...domain.scoring import check_result
-from ...domain.session import Setup
+from ...domain.session import Session, Setup
 from ...sandbox.pool import Sandbox
 from ...sandbox.program import Recipe, seed_words
 from ...sandbox.world import World
@@ -36,6 +36,18 @@ class Episode:
             environment.program, environment.base, params, seed, list(patches), state_digest
         )
         self._world = World(sandbox, recipe, seconds)
+
+    @classmethod
+    def resumed(
+        cls,
+        sandbox: Sandbox,
+        environment: Environment,
+        session: Session,
+        seconds: float = limits.CALL_SECONDS,
+    ) -> Self:
+        return cls(
+            sandbox, environment, session.setup, session.patches, session.state_digest, seconds
+        )
 
     async def init(self) -> Outcome:
         return await self._world.act("init", 0, self._ms(0))

@@ -27,6 +27,7 @@ def summary(session: Session) -> SessionSummary:
         "created_at": timestamp(session.started_at),
         "expires_at": timestamp(session.expires_at),
         "attempt_id": (session.seal or {}).get("attempt_id"),
+        "fork": start.get("fork"),
     }
 
 
@@ -36,13 +37,14 @@ def trajectory(recorder: Recorder, session: Session) -> Iterator[Message]:
 
 def evidence(recorder: Recorder, catalog: Catalog, session: Session) -> Json:
     start, seal, score = session.start, session.seal, own_score(recorder, session) or {}
-    scenario = catalog.version(start["scenario_id"], start["scenario_version"])
+    scenario = catalog.scenario_of(start)
     base = catalog.initial_state(scenario)
     return {
         **summary(session),
         **{key: start[key] for key in ("scenario_digest", "agent_config", "params", "seed")},
         "instruction": params.render(scenario.content["instruction"], start["params"]),
         "runtime": start["runtime"],
+        "lessons": start.get("lessons", []),
         "answer": session.answer,
         "cause": (seal or {}).get("cause") or score.get("cause"),
         "passed": score.get("passed"),

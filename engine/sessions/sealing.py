@@ -1,6 +1,7 @@
 """Ends a session: submitted, abandoned, or out of time."""
 
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from typing import Any
 
 from ...domain import scoring
@@ -8,14 +9,15 @@ from ...domain.answers import StatusAnswer, VerdictAnswer
 from ...domain.errors import Conflict
 from ...domain.events import Event, Head, Json
 from ...domain.requests import Abandon, Submit
-from ...domain.session import SEALED, Session, Status, call_of
+from ...domain.session import HALTED, SEALED, Session, Status, call_of
 from ...projections import attempts, scenarios
 from ..core import Engine
-from ..receipts import Call, Receipt, reused_key
+from ..receipts import Call, Receipt
 from ..store.recorder import Stale
 from ..store.transaction import Transaction, now
 from .cache import Live
 from .history import own_score, steps_of
+from .judging import finish_score
 
 
 async def submit(call: Call, session_id: str, request: Submit) -> VerdictAnswer:
@@ -24,7 +26,9 @@ async def submit(call: Call, session_id: str, request: Submit) -> VerdictAnswer:
         await _complete(call.engine, live, receipt, answer, request.reflection)
 
     asked = {"submit": request.model_dump()}
-    session = await _end(call, session_id, asked, complete, ("completed", "expired"))
+    session, is_afresh = await _end(call, session_id, asked, complete, ("completed", "expired"))
+    # Asking anew tries an unscored attempt again. A settled score never changes.
+    await finish_score(call.engine, session, retry=is_afresh)
     return verdict_answer(call, session)
 
 
@@ -33,8 +37,31 @@ async def abandon(call: Call, session_id: str, request: Abandon) -> StatusAnswer
         await _seal(call.engine, live, receipt, {"status": "abandoned", "cause": request.cause})
 
     asked = {"abandon": request.model_dump()}
-    session = await _end(call, session_id, asked, walk_away, ("abandoned",))
+    session, _ = await _end(call, session_id, asked, walk_away, ("abandoned",))
     return {"status": session.status}
+
+
+async def halt(call: Call, session_id: str, reason: str, details: Json) -> Session:
+    """Stops an open session's steps, and leaves it to be sealed. The first halt stands."""
+    engine = call.engine
+    live = engine.sessions.reach(call.caller, session_id)
+    fields = {"reason": reason, "details": details, "by": call.caller.name}
+
+    def decide(transaction: Transaction) -> Json:
+        if live.session.halt is None:
+            if live.session.seal:
+                raise Conflict(f"the session is {live.session.status} already")
+            transaction.append(live.session.head, HALTED, fields)
+        return {}
+
+    async with live.lock:
+        while True:
+            engine.sessions.catch_up(live)
+            await seal_overdue(engine, live)
+            with suppress(Stale):
+                await call.session_receipt(live.session, {"halt": details}).write(decide)
+                engine.sessions.catch_up(live)
+                return live.session
 
 
 async def seal_overdue(engine: Engine, live: Live) -> None:
@@ -42,7 +69,7 @@ async def seal_overdue(engine: Engine, live: Live) -> None:
     unkeyed = Receipt(Call(engine), "", {})
     while live.session.is_overdue(now()):
         try:
-            if live.session.ended_by:
+            if live.session.is_scored_when_overdue:
                 await _complete(engine, live, unkeyed, live.session.answer, None)
             else:
                 await _seal(engine, live, unkeyed, {"status": "expired"})
@@ -74,10 +101,8 @@ def verdict_answer(call: Call, session: Session) -> VerdictAnswer:
 
 
 def _held_out(call: Call, session: Session) -> bool:
-    scenario_id, version = session.start["scenario_id"], session.start["scenario_version"]
-    then = call.engine.catalog.version(scenario_id, version).content["split"]
-    since = scenarios.current(call.engine.views, scenario_id, deleted_too=True).split
-    return "heldout" in (then, since)
+    cited = session.start["scenario_id"], session.start["scenario_version"]
+    return scenarios.is_held_out(call.engine.views, *cited)
 
 
 async def _end(
@@ -86,30 +111,31 @@ async def _end(
     asked: Json,
     end: Callable[[Live, Receipt], Awaitable[None]],
     agreeable: tuple[Status, ...],
-) -> Session:
-    """Ends an open session. One that has ended must have done so in an `agreeable` way."""
+) -> tuple[Session, bool]:
+    """Ends an open session. One that has ended must have done so in an `agreeable` way.
+
+    True where it had, and this call is no repeat of one that was answered.
+    """
     sessions = call.engine.sessions
-    live = sessions.get(session_id)
-    session, receipt = live.session, Receipt(call, live.session.head.stream, asked)
+    live = sessions.reach(call.caller, session_id)
+    session = live.session
     async with live.lock:
         while True:
             sessions.catch_up(live)
-            if call.key in session.keys:
-                raise reused_key()
+            receipt = call.session_receipt(session, asked)
             await seal_overdue(call.engine, live)
             if session.seal:
                 break
-            try:
+            with suppress(Stale):
                 await end(live, receipt)
-            except Stale:
-                continue
             if session.seal:
-                return session
-    if receipt.recall() is None:
-        if session.status not in agreeable:
-            raise Conflict(f"the session is {session.status} already")
-        await receipt.keep({})
-    return session
+                return session, False
+    if receipt.recall() is not None:
+        return session, False
+    if session.status not in agreeable:
+        raise Conflict(f"the session is {session.status} already")
+    await receipt.keep({})
+    return session, True
 
 
 async def _complete(
@@ -119,7 +145,8 @@ async def _complete(
     calls = [call_of(step.fields()) for step in steps_of(engine.recorder, live.session)]
     results = await episode.check(calls, answer)
     if rubric := episode.environment.scenario.scorer["rubric"]:
-        results.append(scoring.rubric_result(rubric, None, cause=scoring.NO_JUDGE))
+        cause = scoring.AWAITING_JUDGE if engine.judge else scoring.NO_JUDGE
+        results.append(scoring.rubric_result(rubric, None, cause=cause))
     fields = {"status": "completed", "answer": answer, "reflection": reflection}
     await _seal(engine, live, receipt, fields, results)
 

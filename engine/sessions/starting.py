@@ -2,21 +2,40 @@
 
 import secrets
 import uuid
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import cast
+
+import orjson
 
 from ...domain import params
-from ...domain.answers import StartedSession
+from ...domain.answers import StartedSession, ToolDefinition
 from ...domain.errors import Invalid
 from ...domain.events import Event, Head, Json, timestamp
 from ...domain.outcomes import explain
-from ...domain.requests import StartSession
-from ...domain.session import STARTED, Session, Setup, deadline, session_stream
+from ...domain.playbook import Playbook
+from ...domain.requests import AgentIdentity, StartSession
+from ...domain.session import STARTED, Session, Setup, session_stream
 from ...projections import scenarios
 from ..core import Engine
+from ..learning.memory import playbook_for
 from ..receipts import Call, Receipt
 from ..scenarios.environment import Environment
 from ..store.transaction import Transaction
-from ..store.values import carry
+from ..store.values import carry, load_value, store_value
 from .episode import Episode
+
+
+@dataclass(frozen=True)
+class Opening:
+    environment: Environment
+    setup: Setup
+    agent: AgentIdentity
+    playbook: Playbook | None = None
+    notes: Json = field(default_factory=dict[str, object])
+    """Further fields of the first event. Only an unlisted scenario's budgets may be replaced."""
+    admit: Callable[[Transaction, str], Json] = lambda transaction, session_id: {}
+    """Runs under the write lock: it may refuse, append to other streams, and give more fields."""
 
 
 async def start_session(
@@ -27,67 +46,39 @@ async def start_session(
     result = receipt.recall()
     if result is None:
         version = scenarios.current(engine.views, scenario_id).version
-        environment = engine.catalog.environment(scenario_id, version)
-        notes = {"example": True} if example else {}
-        result = await _start(call, receipt, environment, request, notes)
+        scenario = engine.catalog.version(scenario_id, version)
+        environment = engine.catalog.environment(scenario)
+        seed = secrets.token_hex(16) if request.seed is None else str(request.seed)
+        setup = Setup(params.resolve(scenario.params, request.params or {}), seed)
+        playbook = playbook_for(engine.views, scenario) if request.use_memory else None
+        notes: Json = {"example": True} if example else {}
+        result = await open_session(
+            call, receipt, Opening(environment, setup, request, playbook, notes)
+        )
     return started_answer(engine, engine.sessions.get(result["session_id"]).session)
 
 
-def started_answer(engine: Engine, session: Session) -> StartedSession:
-    start = session.start
-    scenario = engine.catalog.version(start["scenario_id"], start["scenario_version"])
-    answer: StartedSession = {
-        "session_id": session.id,
-        "scenario_id": scenario.id,
-        "scenario_version": scenario.version,
-        "instruction": params.render(scenario.content["instruction"], start["params"]),
-        "environment": scenario.content.get("environment"),
-        "tools": scenario.tools,  # pyright: ignore[reportAssignmentType]
-        "steps_left": start["step_budget"],
-        "expires_at": timestamp(deadline(session.started_at, start)),
-    }
-    if start["used_memory"]:
-        answer["playbook"] = ""
-    return answer
-
-
-async def _start(
-    call: Call, receipt: Receipt, environment: Environment, request: StartSession, notes: Json
-) -> Json:
-    engine, scenario = call.engine, environment.scenario
-    seed = secrets.token_hex(16) if request.seed is None else str(request.seed)
-    setup = Setup(params.resolve(scenario.params, request.params or {}), seed)
-    episode = Episode(engine.sandbox, environment, setup)
+async def open_session(call: Call, receipt: Receipt, opening: Opening) -> Json:
+    """Gives the receipt's result, which holds `session_id`."""
+    engine = call.engine
+    episode = Episode(engine.sandbox, opening.environment, opening.setup)
     started: list[Event] = []
     try:
         outcome = await episode.init()
         if outcome.fault:
             why = f": {explain(outcome)}" if call.caller.sees_hidden else ""
             raise Invalid(f"the scenario's init fails with these params and this seed{why}")
-        fields = {
-            "scenario_id": scenario.id,
-            "scenario_version": scenario.version,
-            "scenario_digest": scenario.digest,
-            "scorer": scenario.scorer_digest,
-            **request.model_dump(include={"agent_name", "agent_config", "label"}),
-            "used_memory": request.use_memory,
-            "by": call.caller.name,
-            **notes,
-            "params": setup.params,
-            "seed": setup.seed,
-            "clock_ns": str(setup.clock_ns),
-            "tick_ns": str(setup.tick_ns),
-            "step_budget": scenario.content["step_budget"],
-            "time_budget_s": scenario.content["time_budget_s"],
-            "runtime": engine.sandbox.runtime,
-            "state_digest": outcome.state_digest,
-        }
+        fields = _start_fields(call, opening) | {"state_digest": outcome.state_digest}
 
         def decide(transaction: Transaction) -> Json:
-            body = fields | carry(transaction, "effects", outcome.effects)
-            head = Head(session_stream(_new_id(transaction.time)))
-            started.append(transaction.append(head, STARTED, body))
-            return {"session_id": started[0].subject}
+            session_id = new_session_id(transaction.time)
+            body = fields | opening.admit(transaction, session_id)
+            if opening.playbook is not None:
+                text = store_value(transaction, orjson.dumps(opening.playbook.text))
+                body |= {"lessons": opening.playbook.lessons, "playbook_digest": text}
+            body |= carry(transaction, "effects", outcome.effects)
+            started.append(transaction.append(Head(session_stream(session_id)), STARTED, body))
+            return {"session_id": session_id}
 
         result = await receipt.write(decide)
     except BaseException:
@@ -100,6 +91,46 @@ async def _start(
     return result
 
 
-def _new_id(time: int) -> str:
+def started_answer(engine: Engine, session: Session) -> StartedSession:
+    start = session.start
+    scenario = engine.catalog.scenario_of(start)
+    answer: StartedSession = {
+        "session_id": session.id,
+        "scenario_id": start["scenario_id"],
+        "scenario_version": start["scenario_version"],
+        "instruction": params.render(scenario.content["instruction"], start["params"]),
+        "environment": scenario.content.get("environment"),
+        "tools": cast(list[ToolDefinition], scenario.tools),
+        "steps_left": start["step_budget"] - session.inherited_steps,
+        "expires_at": timestamp(session.expires_at),
+    }
+    if start["used_memory"]:
+        answer["playbook"] = orjson.loads(load_value(engine.recorder, start["playbook_digest"]))
+        answer["lessons"] = start["lessons"]
+    return answer
+
+
+def new_session_id(time: int) -> str:
     """A UUID of 90 random bits after the second, which puts live sessions on few index pages."""
     return str(uuid.UUID(int=time // 1_000_000 % 2**32 << 96 | secrets.randbits(96), version=4))
+
+
+def _start_fields(call: Call, opening: Opening) -> Json:
+    scenario, setup = opening.environment.scenario, opening.setup
+    return {
+        "scenario_id": scenario.id or None,
+        "scenario_version": scenario.version or None,
+        "scenario_digest": scenario.digest,
+        "scorer": scenario.scorer_digest,
+        **opening.agent.model_dump(include=set(AgentIdentity.model_fields)),
+        "used_memory": opening.playbook is not None,
+        "by": call.caller.name,
+        "params": setup.params,
+        "seed": setup.seed,
+        "clock_ns": str(setup.clock_ns),
+        "tick_ns": str(setup.tick_ns),
+        "step_budget": scenario.content["step_budget"],
+        "time_budget_s": scenario.content["time_budget_s"],
+        "runtime": call.engine.sandbox.runtime,
+        **opening.notes,
+    }

@@ -20,15 +20,14 @@ from .cache import Live
 from .sealing import seal_overdue
 
 
-async def take_step(
-    engine: Engine, session_id: str, request: Step, key: str | None = None
-) -> StepAnswer:
+async def take_step(call: Call, session_id: str, request: Step) -> StepAnswer:
+    engine, caller, key = call
     if request.invocation_id is not None:
         if key not in (None, request.invocation_id):
             raise Invalid("invocation_id: it differs from the Idempotency-Key header")
         key = request.invocation_id
     given: Any = {} if request.input is None else request.input
-    live = engine.sessions.get(session_id)
+    live = engine.sessions.reach(caller, session_id)
     async with live.lock:
         session = live.session
         while key not in session.keys:
@@ -56,7 +55,7 @@ async def take_steps(call: Call, items: list[Any]) -> list[StepAnswer | RefusedS
             step = validated(AddressedStep, item)
             derived = call.key is not None and step.invocation_id is None
             key = f"{receipt.name}#{index}" if derived else None
-            return await take_step(engine, step.session_id, step, key)
+            return await take_step(Call(engine, call.caller, key), step.session_id, step)
         except SealbookError as error:
             return {"error": str(error), "status": error.status}
 

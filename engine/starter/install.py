@@ -5,9 +5,11 @@ from importlib.resources import files
 
 from ...domain.errors import Conflict
 from ...domain.events import Json
+from ...domain.lessons import ProposeLesson
 from ...domain.requests import StartSession, Step, Submit
 from ...projections import scenarios
 from ..core import Engine
+from ..learning.lessons import propose
 from ..receipts import Call
 from ..scenarios.files import read_file, read_scenario
 from ..scenarios.publishing import create_scenario
@@ -46,6 +48,9 @@ async def _install(engine: Engine) -> None:
     examples = read_file(folder / "examples.yaml")
     for number, attempt in enumerate(examples["attempts"], 1):
         await _play(Call(engine, key=f"starter {number}"), ids[attempt["scenario"]], attempt)
+    for number, lesson in enumerate(examples["lessons"], 1):
+        request = ProposeLesson(**lesson, created_by=_AGENT)
+        await propose(Call(engine, key=f"starter {number}"), request, example=True)
 
 
 async def _play(call: Call, scenario_id: int, attempt: Json) -> None:
@@ -54,7 +59,7 @@ async def _play(call: Call, scenario_id: int, attempt: Json) -> None:
     # Its time may have run out between a crash and this start.
     with suppress(Conflict):
         for number, step in enumerate(attempt["steps"], 1):
-            await take_step(call.engine, session_id, Step(**step), str(number))
+            await take_step(Call(call.engine, key=str(number)), session_id, Step(**step))
     await submit(
         call, session_id, Submit(answer=attempt["answer"], reflection=attempt["reflection"])
     )

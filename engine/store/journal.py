@@ -64,7 +64,9 @@ class Journal:
         except Exception as error:
             self._recorder.abort()
             if isinstance(error, _STORAGE_FAILURES):
-                error = Unavailable(f"the journal cannot be written: {getattr(error, 'orig', error)}")
+                error = Unavailable(
+                    f"the journal cannot be written: {getattr(error, 'orig', error)}"
+                )
             return [(None, error)] * len(group)
         return outcomes
 

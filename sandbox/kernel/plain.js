@@ -19,6 +19,7 @@ return {
     enter(CALL);
     return reply;
   },
+  diff: ([before, after]) => stringify(patchBetween(parse(before), parse(after), false)),
   // Which of these function bodies do not compile.
   malformed: (bodies) =>
     stringify(

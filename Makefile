@@ -1,0 +1,41 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PIP := -m pip install --quiet --disable-pip-version-check
+
+.PHONY: run test lint peers bench
+
+run: .venv/runs
+	$(BIN)/sealbook serve $(ARGS)
+
+test: .venv/tests
+	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
+
+lint: .venv/lints
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/pyright
+	$(BIN)/lint-imports
+
+# Third-party clients, readers and rivals, apart from the product.
+peers: .venv-peers/installed
+
+bench: .venv/tests peers
+	$(BIN)/python benchmarks/steps.py --peers .venv-peers/bin/python
+
+.venv/runs: pyproject.toml constraints.txt
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	$(BIN)/python $(PIP) --constraint constraints.txt --editable .
+	touch $@
+
+.venv/tests: .venv/runs
+	$(BIN)/python $(PIP) --constraint constraints.txt --editable '.[test]'
+	touch $@
+
+.venv/lints: .venv/tests
+	$(BIN)/python $(PIP) --constraint constraints.txt --editable '.[lint]'
+	touch $@
+
+.venv-peers/installed: benchmarks/peers/requirements.txt
+	$(PYTHON) -m venv .venv-peers
+	.venv-peers/bin/python $(PIP) --no-deps --no-compile --ignore-requires-python --requirement $<
+	touch $@

@@ -1,0 +1,1 @@
+"""Hue's protocol, under /api/v1."""

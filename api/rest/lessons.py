@@ -1,0 +1,90 @@
+"""Routes for lessons and memory."""
+
+from typing import Annotated
+
+from fastapi import Query
+
+from ...domain import playbook
+from ...domain.answers import LessonEvent, LessonView, Memory, Page, RatedLesson
+from ...domain.lessons import EditLesson, LessonStatus, ProposeLesson, RateLesson, ReviewLesson
+from ...domain.roles import Role
+from ...engine.learning import lessons, memory
+from ...engine.scenarios.reading import current_version, public_view
+from ...projections.lessons import find
+from ...projections.paging import Window
+from .routing import Api, Cursor, Limit, PathId, QueryId, Routes
+
+routes = Routes("Lessons")
+
+
+@routes.add("GET /api/scenarios/{scenario_id}/memory", Memory)
+async def get_memory(
+    api: Api,
+    scenario_id: PathId,
+    max_chars: Annotated[int, Query(ge=0, le=playbook.MOST_CHARS)] = playbook.DEFAULT_CHARS,
+) -> Memory:
+    """The active lessons that apply to the scenario and fit, and the playbook made of them."""
+    scenario, is_open = current_version(api.engine, scenario_id)
+    served = memory.playbook_for(api.engine.views, scenario, max_chars)
+    return {
+        "scenario": public_view(scenario, is_open),
+        "lessons": memory.lessons_by_id(api.engine.views, [item["id"] for item in served.lessons]),
+        "playbook": served.text,
+        "omitted": served.omitted,
+    }
+
+
+@routes.add("GET /api/lessons", Page[LessonView], errors=(404,))
+async def list_lessons(
+    api: Api,
+    status: LessonStatus | None = None,
+    scenario_id: QueryId = None,
+    needs_review: bool | None = None,
+    limit: Limit = 100,
+    cursor: Cursor = None,
+) -> Page[LessonView]:
+    """`scenario_id` gives the lessons whose scope covers it, and those learned on it."""
+    scenario = current_version(api.engine, scenario_id)[0] if scenario_id else None
+    return memory.list_lessons(
+        api.engine.views, Window(limit, cursor), scenario, status=status, needs_review=needs_review
+    )
+
+
+@routes.add("POST /api/lessons", LessonView, body=ProposeLesson, status=201)
+async def propose_lesson(api: Api) -> LessonView:
+    """It lands as `proposed`. One that comes from a held-out scenario is refused."""
+    return await lessons.propose(api.call, api.valid(ProposeLesson))
+
+
+@routes.add("GET /api/lessons/{lesson_id}", LessonView)
+async def get_lesson(api: Api, lesson_id: PathId) -> LessonView:
+    return memory.show_lesson(find(api.engine.views, lesson_id))
+
+
+@routes.add("GET /api/lessons/{lesson_id}/history", Page[LessonEvent], role=Role.auditor)
+async def get_lesson_history(
+    api: Api, lesson_id: PathId, limit: Limit = 100, cursor: Cursor = None
+) -> Page[LessonEvent]:
+    """Its proposal, and every edit, review and piece of feedback."""
+    find(api.engine.views, lesson_id)
+    return memory.lesson_history(api.engine.recorder, lesson_id, Window(limit, cursor))
+
+
+@routes.add("PUT /api/lessons/{lesson_id}", LessonView, role=Role.operator, body=EditLesson)
+async def edit_lesson(api: Api, lesson_id: PathId) -> LessonView:
+    """Makes a new version of the lesson, and keeps its status."""
+    return await lessons.edit(api.call, lesson_id, api.valid(EditLesson))
+
+
+@routes.add(
+    "POST /api/lessons/{lesson_id}/review", LessonView, role=Role.operator, body=ReviewLesson
+)
+async def review_lesson(api: Api, lesson_id: PathId) -> LessonView:
+    """Approving also brings back a retired or rejected lesson."""
+    return await lessons.review(api.call, lesson_id, api.valid(ReviewLesson))
+
+
+@routes.add("POST /api/lessons/{lesson_id}/feedback", RatedLesson, body=RateLesson)
+async def rate_lesson(api: Api, lesson_id: PathId) -> RatedLesson:
+    """Counts once for each attempt."""
+    return await lessons.rate(api.call, lesson_id, api.valid(RateLesson))

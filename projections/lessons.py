@@ -1,0 +1,232 @@
+"""Lessons, their feedback, and whether each may be served."""
+
+from typing import Any
+
+import orjson
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    ColumnElement,
+    Connection,
+    Double,
+    Index,
+    Table,
+    Text,
+    bindparam,
+    func,
+    select,
+    union,
+)
+
+from ..domain import lessons as rules
+from ..domain import likeness, scenario
+from ..domain.errors import NotFound
+from ..domain.events import Event, Json
+from .paging import id_counter
+from .tables import AnyRow, Words, key, metadata
+
+lessons = Table(
+    "view_lessons",
+    metadata,
+    key("id"),
+    # Raised by every edit.
+    Column("version", BigInteger),
+    # As JSON, which keeps any text exactly: all that no query looks into.
+    Column("content", Text),
+    Column("audience", Words),
+    Column("status", Text),
+    Column("withheld", Boolean),
+    # The position of the last edit or review. Feedback before it is shown, but weighs no more.
+    Column("since", BigInteger),
+    *(Column(name, BigInteger) for name in ("helpful", "harmful", "helped", "hurt", "created_at")),
+    Column("merit", Double),
+    Column("needs_review", Boolean),
+    Index("view_lessons_status", "status", "id"),
+    Index("view_lessons_review", "needs_review", "id"),
+    Index("view_lessons_audience", "audience", "id"),
+)
+Index(
+    "view_lessons_served",
+    *(lessons.c[name] for name in ("audience", "status", "withheld")),
+    lessons.c.merit.desc(),
+    lessons.c.id,
+)
+
+# The scenarios that a lesson was learned on, or is scoped to.
+origins = Table(
+    "view_lesson_origins",
+    metadata,
+    key("scenario_id"),
+    key("lesson_id"),
+    Index("view_lesson_origins_lesson", "lesson_id"),
+)
+
+ratings = Table(
+    "view_lesson_ratings",
+    metadata,
+    key("lesson_id"),
+    key("position"),
+    Column("attempt_id", BigInteger),
+    Column("helpful", Boolean),
+    # Set where the rating is evidence, which it stays while that scenario is not held out.
+    Column("scenario_id", BigInteger, index=True),
+    Index("view_lesson_ratings_attempt", "lesson_id", "attempt_id"),
+)
+
+# Kept here, so that these views depend on no other's order.
+held_out = Table("view_lesson_held_out", metadata, key("scenario_id"))
+
+bands = Table("view_lesson_bands", metadata, key("band"), key("lesson_id"))
+
+_CANDIDATES_A_BAND = 20
+_POINTED_OUT = 5
+
+next_id = id_counter(lessons)
+
+
+def find(db: Connection, lesson_id: int) -> AnyRow:
+    row = db.execute(select(lessons).where(lessons.c.id == lesson_id)).first()
+    if row is None:
+        raise NotFound(f"there is no lesson {lesson_id}")
+    return row
+
+
+def was_rated(db: Connection, lesson_id: int, attempt_id: int) -> bool:
+    rated = select(ratings.c.position).filter_by(lesson_id=lesson_id, attempt_id=attempt_id)
+    return db.scalar(rated) is not None
+
+
+def _set(db: Connection, lesson_id: int, **values: Any) -> None:
+    db.execute(lessons.update().where(lessons.c.id == lesson_id), values)
+
+
+def _proposed(db: Connection, event: Event) -> None:
+    counts = dict.fromkeys(("helpful", "harmful", "version"), 0)
+    row = {
+        "id": int(event.subject),
+        "status": "proposed",
+        "content": "{}",
+        "created_at": event.time,
+    }
+    db.execute(lessons.insert(), row | counts)
+    _edited(db, event)
+
+
+def _edited(db: Connection, event: Event) -> None:
+    lesson_id, fields = int(event.subject), event.fields()
+    row = find(db, lesson_id)
+    content = orjson.loads(row.content) | fields
+    content["similar"] = _index_text(db, lesson_id, content["text"])
+    db.execute(origins.delete().where(origins.c.lesson_id == lesson_id))
+    scoped = [int(content["scope_value"])] if content["scope"] == "scenario" else []
+    for scenario_id in {*content["source_scenario_ids"], *scoped}:
+        db.execute(origins.insert(), {"scenario_id": scenario_id, "lesson_id": lesson_id})
+    audience = rules.audience(content["scope"], content["scope_value"])
+    text = orjson.dumps(content).decode()
+    _set(
+        db,
+        lesson_id,
+        version=row.version + 1,
+        content=text,
+        audience=audience,
+        since=event.position,
+    )
+    _weigh(db, lesson_id)
+
+
+def _reviewed(db: Connection, event: Event) -> None:
+    lesson_id, fields = int(event.subject), event.fields()
+    row = find(db, lesson_id)
+    status = rules.STATUS_AFTER[fields.get("decision", "retire")]
+    text = orjson.dumps(orjson.loads(row.content) | {"reason": fields["reason"]}).decode()
+    # A lesson that is brought back starts afresh, or its next bad report would retire it again.
+    since = event.position if status == "active" else row.since
+    _set(db, lesson_id, status=status, content=text, since=since)
+    _weigh(db, lesson_id)
+
+
+def _rated(db: Connection, event: Event) -> None:
+    lesson_id, fields = int(event.subject), event.fields()
+    if not fields["counted"]:
+        return
+    rating = {name: fields[name] for name in ("attempt_id", "helpful", "scenario_id")}
+    db.execute(ratings.insert(), rating | {"lesson_id": lesson_id, "position": event.position})
+    count = lessons.c.helpful if fields["helpful"] else lessons.c.harmful
+    db.execute(lessons.update().where(lessons.c.id == lesson_id).values({count: count + 1}))
+    _weigh(db, lesson_id)
+
+
+def _split_may_have_changed(db: Connection, event: Event) -> None:
+    published = scenario.Scenario.published_by(event)
+    this = held_out.c.scenario_id == published.id
+    is_held_out = published.content["split"] == "heldout"
+    if is_held_out == (db.scalar(select(held_out).where(this)) is not None):
+        return
+    if is_held_out:
+        db.execute(held_out.insert(), {"scenario_id": published.id})
+    else:
+        db.execute(held_out.delete().where(this))
+    touched = (
+        select(t.c.lesson_id).filter_by(scenario_id=published.id) for t in (origins, ratings)
+    )
+    for lesson_id in db.scalars(union(*touched)).all():
+        _weigh(db, lesson_id)
+
+
+def _weigh(db: Connection, lesson_id: int) -> None:
+    row, tainted = find(db, lesson_id), select(held_out.c.scenario_id)
+    is_evidence = ratings.c.scenario_id.is_not(None) & ratings.c.scenario_id.not_in(tainted)
+    yes: ColumnElement[bool] = ratings.c.helpful
+    counts = (func.count().filter(c) for c in (yes, ~yes, yes & is_evidence, ~yes & is_evidence))
+    recent = select(*counts).where(ratings.c.lesson_id == lesson_id, ratings.c.position > row.since)
+    helpful, harmful, helped, hurt = db.execute(recent).one()[:4]
+    learned_on = select(origins).where(
+        origins.c.lesson_id == lesson_id, origins.c.scenario_id.in_(tainted)
+    )
+    doubted = row.status == "active" and rules.needs_another_look(helpful, harmful)
+    _set(
+        db,
+        lesson_id,
+        helped=helped,
+        hurt=hurt,
+        merit=rules.merit(helped, hurt),
+        withheld=db.execute(learned_on).first() is not None,
+        needs_review=row.status == "proposed" or doubted,
+    )
+
+
+def _index_text(db: Connection, lesson_id: int, text: str) -> list[Json]:
+    """Files a lesson under its text's bands, and gives the other lessons that are much like it."""
+    words = likeness.stems(text)
+    candidates: set[int] = set()
+    for band in likeness.bands(words):
+        filed = set(db.scalars(_FILED, {"band": band}))
+        if lesson_id not in filed and len(filed) < _CANDIDATES_A_BAND:
+            db.execute(_FILE, {"band": band, "lesson_id": lesson_id})
+        candidates |= filed
+    others = select(lessons.c.id, lessons.c.content).where(
+        lessons.c.id.in_(candidates - {lesson_id})
+    )
+    scored = [
+        (
+            -round(likeness.similarity(words, likeness.stems(orjson.loads(content)["text"])), 2),
+            other,
+        )
+        for other, content in db.execute(others)
+    ]
+    best = sorted(scored)[:_POINTED_OUT]
+    return [{"id": other, "similarity": -s} for s, other in best if -s >= likeness.ALIKE]
+
+
+_FILED = select(bands.c.lesson_id).where(bands.c.band == bindparam("band"))
+_FILE = bands.insert()
+
+HANDLERS = {
+    rules.PROPOSED: _proposed,
+    rules.EDITED: _edited,
+    rules.REVIEWED: _reviewed,
+    rules.RETIRED: _reviewed,
+    rules.RATED: _rated,
+    scenario.PUBLISHED: _split_may_have_changed,
+}

@@ -1,0 +1,49 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from harness.server import SHARED, Server
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+# A developer's own settings must not reach the servers that tests start.
+for name in [name for name in os.environ if name.startswith(("SEALBOOK_", "OPENAI_"))]:
+    del os.environ[name]
+
+
+@pytest.fixture(scope="session")
+def server(tmp_path_factory):
+    """Shared, so a test must not count on ids, on whole lists, or on stopping it."""
+    with Server(tmp_path_factory.mktemp("shared") / "data", "--empty") as running:
+        yield running
+
+
+@pytest.fixture
+def own_server(tmp_path):
+    with Server(tmp_path / "data", "--empty") as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def retail_data():
+    if not (SHARED / "tau-retail").is_dir():
+        pytest.skip("the τ-bench data is not in ../shared/tau-retail")
+    return SHARED / "tau-retail"
+
+
+@pytest.fixture(scope="session")
+def peers():
+    """A Python with the third-party clients and readers, which are kept apart from the product."""
+    python = Path(__file__).parents[1] / ".venv-peers" / "bin" / "python"
+    if not python.exists():
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("`make peers` has not been run")
+    return python

@@ -1,0 +1,91 @@
+"""Small scenarios, and playing them over HTTP."""
+
+import json
+from contextlib import contextmanager
+from sqlite3 import connect
+
+from harness.server import sealbook
+
+
+def scenario(tools=None, *, state=None, checks=None, spec=None, **fields):
+    """A runnable scenario. `tools` and `checks` map names to code; the default is a counter."""
+    tools = tools or {"increment": "state.count += input.by ?? 1; return state.count;"}
+    checks = {"counted": "return state.count > 0;"} if checks is None else checks
+    return {
+        "title": "Counter",
+        "instruction": "Count.",
+        "environment_spec": {
+            "initial_state": {"count": 0} if state is None else state,
+            "tools": [{"name": name, "handler": code} for name, code in tools.items()],
+            "checks": [
+                {"name": name} | (check if isinstance(check, dict) else {"fn": check})
+                for name, check in checks.items()
+            ],
+            **(spec or {}),
+        },
+        **fields,
+    }
+
+
+def ok(response, status=None):
+    assert response.status_code == status if status else response.is_success, response.text
+    return response.json()
+
+
+def refusal(response, status):
+    return ok(response, status)["error"]
+
+
+def publish(server, body=None):
+    return ok(server.operator.post("/api/scenarios", json=body or scenario()), 201)["id"]
+
+
+class Play:
+    """One session. It follows its server through restarts."""
+
+    def __init__(self, server, scenario_id, **request):
+        self.server = server
+        self.started = ok(server.agent.post(f"/api/scenarios/{scenario_id}/sessions", json=request))
+        self.id = self.started["session_id"]
+        self.path = f"/api/sessions/{self.id}"
+
+    def post(self, action, body=None, key=None):
+        headers = {"Idempotency-Key": key} if key else {}
+        return self.server.agent.post(f"{self.path}/{action}", json=body or {}, headers=headers)
+
+    def step(self, tool="increment", given=None, **more):
+        return ok(self.post("step", {"tool": tool, "input": given, **more}))
+
+    def submit(self, answer=None):
+        return ok(self.post("submit", {"answer": answer}))
+
+    def get(self):
+        return ok(self.server.agent.get(self.path))
+
+    def evidence(self):
+        return ok(self.server.operator.get(f"{self.path}/evidence"))
+
+
+def play(server, body=None, **request):
+    return Play(server, publish(server, body), **request)
+
+
+def verified(data, env=None):
+    """The report of a `verify` that must pass."""
+    result = sealbook("verify", "--data", data, "--json", env=env)
+    assert result.returncode == 0, result.stdout + result.stderr
+    return json.loads(result.stdout)
+
+
+@contextmanager
+def database(data):
+    connection = connect(data / "journal.db", isolation_level=None, timeout=30)
+    try:
+        yield connection
+    finally:
+        connection.close()
+
+
+def event_count(server):
+    with database(server.data) as db:
+        return db.execute("SELECT count(*) FROM stored_events").fetchone()[0]
