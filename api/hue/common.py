@@ -1,0 +1,31 @@
+"""What all of Hue's routes share."""
+
+from collections.abc import Callable
+from typing import Annotated, Any
+
+from fastapi import Path, Query
+
+from ...domain.hue.wire import PAGE, Uuid
+from ...domain.roles import Role
+from ...engine.receipts import Call
+from ..rest.routing import Api, Endpoint, Routes
+
+PREFIX = "/api/v1"
+
+PathUuid = Annotated[Uuid, Path()]
+After = Annotated[Uuid | None, Query(description="The last page's `nextCursor`.")]
+PageLimit = Annotated[int, Query(ge=1, le=PAGE)]
+"""With `After`, it makes the `Window(limit, after)` that `uuid_page` takes."""
+
+
+class HueRoutes(Routes):
+    def add(
+        self, call: str, answer: Any, *, role: Role = Role.runner, **terms: Any
+    ) -> Callable[[Endpoint], Endpoint]:
+        """The path is given without the prefix, and the caller is a runner."""
+        return super().add(call.replace(" /", f" {PREFIX}/"), answer, role=role, **terms)
+
+
+def keyed(api: Api, key: str) -> Call:
+    """The call, under the idempotency key that its body gives."""
+    return api.call._replace(key=key)

@@ -1,0 +1,1 @@
+"""Hue's protocol: its values, digests and shapes."""
