@@ -1,7 +1,6 @@
 """Runs the HTTP server on an engine, with the work that goes on beside it."""
 
 import asyncio
-import gc
 import socket
 from collections.abc import Callable
 
@@ -34,33 +33,38 @@ def listen(host: str, port: int) -> socket.socket:
     return listener
 
 
-async def serve(engine: Engine, listener: socket.socket, on_ready: Callable[[str], None]) -> None:
-    host, port = listener.getsockname()[:2]
-    config = uvicorn.Config(
-        create_app(engine, keyless=is_loopback(host)),
-        http=StepProtocol,
-        lifespan="off",
-        ws="none",
-        access_log=False,
-        log_level="warning",
-        proxy_headers=False,
-        server_header=False,
-        timeout_keep_alive=_KEEP_ALIVE_S,
-        timeout_graceful_shutdown=10,
-    )
-    # Full collections of all that start-up built were the step's worst latencies.
-    gc.freeze()
-    gc.set_threshold(50_000, 20, 100)
-    listener.listen(config.backlog)
-    on_ready(f"http://{f'[{host}]' if ':' in host else host}:{port}")
-    upkeep = asyncio.create_task(keep_up(engine))
-    try:
-        await _Server(config).serve([listener])
-    finally:
-        upkeep.cancel()
+class Server(uvicorn.Server):
+    """Stops when `should_exit` is set, which a signal does if it runs on the main thread."""
 
+    def __init__(self, engine: Engine, listener: socket.socket) -> None:
+        host, port = listener.getsockname()[:2]
+        self.url = f"http://{f'[{host}]' if ':' in host else host}:{port}"
+        self._engine, self._listener = engine, listener
+        config = uvicorn.Config(
+            create_app(engine, keyless=is_loopback(host)),
+            http=StepProtocol,
+            lifespan="off",
+            ws="none",
+            access_log=False,
+            # The stock configuration would close the log handlers of a program that embeds this.
+            log_config=None,
+            log_level="warning",
+            proxy_headers=False,
+            server_header=False,
+            timeout_keep_alive=_KEEP_ALIVE_S,
+            timeout_graceful_shutdown=10,
+        )
+        super().__init__(config)
 
-class _Server(uvicorn.Server):
+    async def until_stopped(self, on_ready: Callable[[], None]) -> None:
+        self._listener.listen(self.config.backlog)
+        on_ready()
+        upkeep = asyncio.create_task(keep_up(self._engine))
+        try:
+            await self.serve([self._listener])
+        finally:
+            upkeep.cancel()
+
     def handle_exit(self, sig: int, frame: object) -> None:
         # The stock handler raises the signal again, before the store and workers are closed.
         self.force_exit, self.should_exit = self.should_exit, True

@@ -1,34 +1,51 @@
 """`sealbook serve`."""
 
-from typing import TYPE_CHECKING, Annotated
+import gc
+from typing import Annotated
 
 import typer
+import uvloop
 
-from .common import DEFAULT_DATA, Data, on_engine, say
+from .common import DEFAULT_DATA, Data, say
 
-if TYPE_CHECKING:
-    from ...engine.core import Engine
+JudgeUrl = Annotated[
+    str | None,
+    typer.Option(
+        envvar="SEALBOOK_JUDGE_URL",
+        help="An OpenAI-compatible endpoint for rubrics. Its key is read from SEALBOOK_JUDGE_KEY.",
+    ),
+]
+JudgeModel = Annotated[
+    str | None, typer.Option(envvar="SEALBOOK_JUDGE_MODEL", help="The judge's model.")
+]
 
 
 def serve(
     host: Annotated[str, typer.Option(help="Off loopback, every call needs a key.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(ge=0, le=65535, help="0 takes a free one.")] = 3000,
     empty: Annotated[bool, typer.Option("--empty", help="No starter library.")] = False,
+    judge_url: JudgeUrl = None,
+    judge_model: JudgeModel = None,
     data: Data = DEFAULT_DATA,
 ) -> None:
     """Serve the API. A new store gets the starter library."""
+    from ...engine.core import open_engine
+    from ...engine.judge import Judge
     from ...engine.starter.install import offer_starter_library
-    from .. import server
+    from ..server import Server, listen
 
-    def announce(url: str) -> None:
-        say(f"Sealbook is serving on {url}\nThe operator's key is in {data / 'operator.key'}")
+    async def run() -> None:
+        async with open_engine(data, judge=Judge.configured(judge_url, judge_model)) as engine:
+            await offer_starter_library(engine, wanted=not empty)
+            server = Server(engine, listener)
+            # Full collections of all that start-up built were the step's worst latencies.
+            gc.freeze()
+            gc.set_threshold(50_000, 20, 100)
+            key = f"The operator's key is in {engine.folder.operator_key}"
+            await server.until_stopped(lambda: say(f"Sealbook is serving on {server.url}\n{key}"))
 
-    async def run(engine: "Engine") -> None:
-        await offer_starter_library(engine, wanted=not empty)
-        await server.serve(engine, listener, announce)
-
-    with server.listen(host, port) as listener:
-        on_engine(data, run, create=True)
+    with listen(host, port) as listener:
+        uvloop.run(run())
 
 
 COMMANDS = (serve,)
