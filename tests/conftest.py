@@ -5,6 +5,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from harness.server import SHARED, Server
+from support.retail import play_retail
 
 settings.register_profile(
     "seeded",
@@ -38,6 +39,13 @@ def retail_data():
     if not (SHARED / "tau-retail").is_dir():
         pytest.skip("the τ-bench data is not in ../shared/tau-retail")
     return SHARED / "tau-retail"
+
+
+@pytest.fixture(scope="session")
+def retail(retail_data, tmp_path_factory):
+    """A running server, and the episodes that were played on it."""
+    with Server(tmp_path_factory.mktemp("retail") / "data", "--empty") as running:
+        yield running, play_retail(running, retail_data)
 
 
 @pytest.fixture(scope="session")

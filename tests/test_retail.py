@@ -1,0 +1,49 @@
+import json
+import subprocess
+import sys
+
+import orjson
+
+from support.worlds import database, verified
+from tau_retail import scenarios
+
+
+def as_value(observation):
+    return json.loads(observation) if observation.startswith("{") else observation
+
+
+def test_every_episode_gives_the_expected_observations_and_verdict(retail):
+    _, played = retail
+    assert len(played) == 532
+    for episode, _, answers, verdict in played:
+        seen = [(answer["is_error"], as_value(answer["observation"])) for answer in answers]
+        expected = [(False, as_value(step["observation"])) for step in episode["steps"]]
+        assert (seen, verdict["passed"]) == (expected, episode["passed"]), episode["episode_id"]
+
+
+def test_every_episode_ends_in_the_expected_state(retail, retail_data):
+    server, played = retail
+    start = orjson.loads((retail_data / "db.json").read_bytes())
+    for episode, session, _, _ in played:
+        expected = {name: start[name] | episode["changed"].get(name, {}) for name in start}
+        state = orjson.loads(server.operator.get(f"{session.path}/state").content)["state"]
+        is_expected = state == expected
+        assert is_expected, episode["episode_id"]
+
+
+def test_verify_runs_every_step_again(retail):
+    server, played = retail
+    report = verified(server.data)
+    assert (report["sessions"], report["steps"]) == (532, sum(len(p.answers) for p in played))
+
+
+def test_the_scenarios_store_the_database_once(retail):
+    with database(retail[0].data) as db:
+        query = "SELECT count(*) FROM stored_events WHERE length(state) > 200000"
+        assert db.execute(query).fetchone() == (1,)
+
+
+def test_the_script_writes_a_body_for_each_task(retail_data, tmp_path):
+    subprocess.run([sys.executable, scenarios.__file__, retail_data, tmp_path], check=True)
+    assert {file.name for file in tmp_path.iterdir()} == {f"{n}.json" for n in range(115)}
+    assert json.loads((tmp_path / "7.json").read_bytes())["slug"] == "tau-retail-7"
