@@ -1,0 +1,93 @@
+"""What every format tells of a session, read from events alone."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+import orjson
+
+from ...domain import params, scoring
+from ...domain.answers import StepEvidence
+from ...domain.events import Json, timestamp
+from ...domain.scenario import Scenario
+from ...domain.session import STARTED, Session
+from ..scenarios.catalog import Catalog
+from ..sessions.evidence import step_evidence
+from ..sessions.history import load_session, own_score, steps_of
+from ..store.recorder import Recorder
+from ..store.transaction import now
+from ..store.values import load_value
+
+_AS_STARTED = (
+    *("scenario_id", "scenario_version", "scenario_digest", "agent_name", "agent_config"),
+    *("label", "used_memory", "params", "seed", "scorer"),
+)
+
+
+class Record(NamedTuple):
+    session: Session
+    scenario: Scenario
+    facts: Json
+    """The session and its own verdict: a row of the table of attempts."""
+    steps: Iterator[StepEvidence]
+    playbook: str | None
+
+    @property
+    def instruction(self) -> str:
+        return params.render(self.scenario.content["instruction"], self.session.setup.params)
+
+    @property
+    def briefing(self) -> str:
+        """What the agent was told beside the instruction."""
+        return "\n\n".join(filter(None, (self.scenario.content.get("environment"), self.playbook)))
+
+
+def records(
+    recorder: Recorder, catalog: Catalog, session_ids: Iterable[str] | None
+) -> Iterator[Record]:
+    if session_ids is None:
+        started = recorder.leaves(0, recorder.leaf_count(), STARTED)
+        session_ids = (event.subject for event in started)
+    for session_id in session_ids:
+        session = load_session(recorder, session_id)
+        cited = session.start.get("playbook_digest")
+        yield Record(
+            session,
+            catalog.scenario_of(session.start),
+            _facts(recorder, session),
+            map(step_evidence, steps_of(recorder, session)),
+            cited and orjson.loads(load_value(recorder, cited)),
+        )
+
+
+def as_text(value: Any) -> str:
+    return value if isinstance(value, str) else orjson.dumps(value).decode()
+
+
+def as_arguments(given: Any) -> Json:
+    """Other formats take only an object, and a refused step's input may be anything."""
+    return given if type(given) is dict else {"input": given}  # pyright: ignore[reportUnknownVariableType]
+
+
+def _facts(recorder: Recorder, session: Session) -> Json:
+    start, seal, status = session.start, session.seal or {}, session.status
+    score = own_score(recorder, session)
+    if session.is_overdue(now()) and not session.is_scored_when_overdue:
+        status, score = "expired", scoring.EXPIRED._asdict()
+    return {
+        "attempt_id": seal.get("attempt_id"),
+        "source": "verified",
+        "session_id": session.id,
+        **{name: start[name] for name in _AS_STARTED},
+        "example": start.get("example", False),
+        "forked_from": start.get("fork", {}).get("session_id"),
+        "status": status,
+        "steps": session.steps,
+        "answer": session.answer,
+        "passed": score and score["passed"],
+        "score": score and score["score"],
+        "failure_reason": scoring.failure_reason(score) if score else seal.get("cause"),
+        "checks": score and score.get("checks"),
+        "state_digest": session.state_digest,
+        "seal": session.head.digest.hex() if seal else None,
+        "created_at": timestamp(session.started_at),
+    }

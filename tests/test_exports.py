@@ -1,0 +1,162 @@
+"""Exports, as the tools that they are for read them."""
+
+import csv
+import json
+import subprocess
+from contextlib import closing
+from types import SimpleNamespace
+from zipfile import ZipFile
+
+import pytest
+
+from harness.server import Server
+from sealbook.domain.errors import Invalid, NotFound
+from sealbook.engine.exports.writing import write_export
+from sealbook.engine.scenarios.catalog import Catalog
+from sealbook.engine.store.recorder import Recorder
+from support.worlds import Play, ok, publish, scenario
+
+FORMULAS = ["=1+1", "+1+1", "-1+1", "@SUM(A1)", "\t=1", "\r=1", "  =1", "\uff1d1", "'quoted"]
+AWKWARD = 'a "line",\nand another 😀'
+
+HARBOR = """
+import json, sys
+from harbor.utils.trajectory_validator import TrajectoryValidator
+errors = []
+for path in sys.argv[1:]:
+    validator = TrajectoryValidator()
+    errors.append([validator.validate(path), validator.get_errors()])
+print(json.dumps(errors))
+"""
+INSPECT = """
+import json, sys
+from inspect_ai.log import list_eval_logs, read_eval_log, read_eval_log_sample_summaries
+read = []
+for info in list_eval_logs(sys.argv[1]):
+    log, header = read_eval_log(info), read_eval_log(info, header_only=True)
+    read.append({
+        "header": header.model_dump(mode="json"),
+        "samples": {sample.id: sample.model_dump(mode="json") for sample in log.samples},
+        "summaries": [summary.id for summary in read_eval_log_sample_summaries(info)],
+    })
+print(json.dumps(read))
+"""
+PANDAS = """
+import json, sys
+import pandas
+read = {"csv": pandas.read_csv, "parquet": pandas.read_parquet}
+frames = [read[path.rpartition(".")[2]](path) for path in sys.argv[1:]]
+print(json.dumps([json.loads(f.to_json(orient="records", date_format="iso")) for f in frames]))
+"""
+
+
+@pytest.fixture(scope="module")
+def played(tmp_path_factory):
+    with Server(tmp_path_factory.mktemp("exports") / "data", "--empty") as server:
+        counter = publish(server, scenario(environment="A counter."))
+        passed = Play(server, counter, agent_name="=cmd()", agent_config={"model": "m"})
+        passed.step(given={"by": -5}, thought=AWKWARD)
+        passed.step("nothing", [1])
+        passed.step(given={"by": 7})
+        fork = ok(server.operator.post(f"{passed.path}/fork", json={"step": 1}))["session_id"]
+        ok(server.operator.post(f"/api/sessions/{fork}/step", json={"tool": "increment"}))
+        passed.submit({"count": 2})
+        idle = Play(server, counter)
+        idle.submit()
+        abandoned = Play(server, counter)
+        for text in FORMULAS:
+            abandoned.step(text, thought=text)
+        ok(abandoned.post("abandon", {"cause": "bored"}))
+        unscored = Play(server, publish(server, scenario(verifier={"rubric": "Is polite."})))
+        unscored.step()
+        unscored.submit("Done.")
+        ok(server.agent.post(f"/api/scenarios/{counter}/attempts", json={"passed": True}))
+    with closing(Recorder(server.data / "journal.db")) as recorder:
+        yield SimpleNamespace(
+            export=lambda kind, out, ids=None: write_export(
+                recorder, Catalog(recorder), ids, kind, out
+            ),
+            ids=[passed.id, fork, idle.id, abandoned.id, unscored.id],
+        )
+
+
+def read_with(python, script, *paths):
+    result = subprocess.run([python, "-c", script, *paths], capture_output=True, timeout=200)
+    assert result.returncode == 0, result.stderr.decode()
+    return json.loads(result.stdout)
+
+
+def test_harbor_accepts_every_kind_of_session(played, peers, tmp_path):
+    played.export("atif", tmp_path)
+    paths = [tmp_path / f"{session_id}.json" for session_id in played.ids]
+    assert read_with(peers, HARBOR, *paths) == [[True, []]] * 5
+    whole, fork = (json.loads(path.read_text()) for path in paths[:2])
+    assert [step["message"] for step in whole["steps"]] == [
+        *("A counter.", "Count.", AWKWARD, "", "", '{"count":2}')
+    ]
+    assert whole["steps"][2]["observation"]["results"][0]["content"] == "-5"
+    assert whole["final_metrics"]["extra"] == {"reward": 1}
+    assert [step["is_copied_context"] for step in fork["steps"][2:]] == [True, False]
+
+
+def test_inspect_lists_and_reads_both_kinds_of_log(played, peers, tmp_path):
+    played.export("inspect", tmp_path)
+    played.export("inspect", tmp_path / "2027-01-02T00-00-00_sealbook_all.json")
+    logs = read_with(peers, INSPECT, tmp_path)
+    assert len(logs) == 2
+    for log in logs:
+        assert log["header"]["status"] == "success"
+        assert log["header"]["results"]["scores"][0]["metrics"]["accuracy"]["value"] == 1 / 5
+        assert sorted(log["summaries"]) == sorted(played.ids)
+        samples = [log["samples"][session_id] for session_id in played.ids]
+        verdicts = [sample["scores"].get("sealbook", {}).get("value") for sample in samples]
+        assert verdicts == ["C", None, "I", None, None]
+        assert samples[4]["metadata"]["failure_reason"].startswith("unscored")
+        replies = [message for message in samples[0]["messages"] if message["role"] == "tool"]
+        assert [bool(reply["error"]) for reply in replies] == [False, True, False]
+        assert samples[0]["output"]["completion"] == '{"count":2}'
+
+
+def test_pandas_reads_the_same_tables_from_both_formats(played, peers, tmp_path):
+    paths = [p for kind in ("parquet", "csv") for p in played.export(kind, tmp_path / f"a.{kind}")]
+    tables = read_with(peers, PANDAS, *paths)
+    for attempts, steps in (tables[:2], tables[2:]):
+        assert [row["session_id"] for row in attempts] == [*played.ids, None]
+        assert [row["passed"] for row in attempts] == [True, None, False, None, None, True]
+        assert [row["source"] for row in attempts] == ["verified"] * 5 + ["reported"]
+        assert len(steps) == sum(row["steps"] or 0 for row in attempts) == 6 + len(FORMULAS)
+        assert (steps[0]["thought"], steps[0]["observation"]) == (AWKWARD, "-5")
+        assert [row["inherited"] for row in steps[3:5]] == [True, False]
+    assert [row["thought"] for row in tables[1][5:-1]] == FORMULAS
+
+
+def test_a_csv_cell_is_never_a_formula(played, tmp_path):
+    played.export("csv", tmp_path / "tables")
+    with (tmp_path / "tables/steps.csv").open(newline="", encoding="utf-8") as file:
+        steps = list(csv.DictReader(file))[5:-1]
+    assert [(row["tool"], row["thought"]) for row in steps] == [(f"'{t}",) * 2 for t in FORMULAS]
+    assert '"\'=cmd()"' in (tmp_path / "tables/attempts.csv").read_text("utf-8")
+
+
+def test_the_name_chooses_the_layout(played, tmp_path):
+    one, lines, archive = (tmp_path / name for name in ("one.json", "two.jsonl", "all.zip"))
+    played.export("atif", one, played.ids[:1])
+    played.export("atif", lines, played.ids[:2])
+    played.export("csv", archive)
+    assert json.loads(one.read_bytes())["session_id"] == played.ids[0]
+    documents = map(json.loads, lines.read_bytes().splitlines())
+    assert [document["session_id"] for document in documents] == played.ids[:2]
+    with ZipFile(archive) as opened:
+        assert sorted(opened.namelist()) == ["attempts.csv", "steps.csv"]
+
+
+def test_a_refused_export_leaves_what_was_there(played, tmp_path):
+    kept = tmp_path / "kept.json"
+    kept.write_text("mine")
+    with pytest.raises(Invalid, match="exactly one session"):
+        played.export("atif", kept)
+    with pytest.raises(NotFound):
+        played.export("inspect", kept, [played.ids[0], "unknown"])
+    with pytest.raises(Invalid, match=r"ends in \.csv or \.zip"):
+        played.export("csv", kept)
+    assert [(path, path.read_text()) for path in tmp_path.iterdir()] == [(kept, "mine")]
