@@ -33,7 +33,7 @@ TIMEOUT_S = 300.0
 
 _FIRST_PAUSE_S = 0.25
 _LONGEST_PAUSE_S = 60.0
-_ERRORS: dict[int, type[SealbookError]] = {
+_ERRORS: Mapping[int, type[SealbookError]] = {
     kind.status: kind
     for kind in (Invalid, Unauthenticated, Forbidden, NotFound, Conflict, TooLarge)
 } | dict.fromkeys((408, 429, 502, 503, 504), Unavailable)
