@@ -32,6 +32,7 @@ _DUE = (
 
 def _started(db: Connection, event: Event) -> None:
     start = event.fields()
+    study = start.get("study", {})
     row = {name: start.get(name) for name in _INHERITED} | {
         "id": event.subject,
         "leaf": event.leaf,
@@ -40,6 +41,8 @@ def _started(db: Connection, event: Event) -> None:
         "status": "open",
         "created_at": event.time,
         "expires_at": events.deadline(event.time, start),
+        "study_id": study.get("id"),
+        "study_try": study.get("try"),
     }
     db.execute(_INSERT, row)
 

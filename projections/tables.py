@@ -78,6 +78,8 @@ sessions = Table(
     Column("created_at", BigInteger),
     Column("expires_at", BigInteger),
     Column("attempt_id", BigInteger),
+    Column("study_id", BigInteger),
+    Column("study_try", BigInteger),
     Index("view_sessions_due", "status", "expires_at"),
 )
 

@@ -1,0 +1,99 @@
+"""Routes for studies."""
+
+from typing import Annotated
+
+from fastapi import Query, Response
+from pydantic import Field
+
+from ...domain.answers import Page
+from ...domain.roles import Role
+from ...domain.studies import DeclareStudy, StartTrial
+from ...domain.study_answers import (
+    NoneLeft,
+    StartedTrial,
+    StudyReport,
+    StudySummary,
+    StudyView,
+    TrialView,
+)
+from ...domain.tally import DEFAULT_KS, Result
+from ...engine.studies import declaring, reading, trials
+from ...projections.paging import Window
+from ...projections.studies import listed
+from .routing import Api, Cursor, Limit, PathId, Routes
+from .wire import answer_response
+
+routes = Routes("Studies")
+
+Scorer = Annotated[
+    str | None,
+    Query(pattern="^[0-9a-f]{1,64}$", description="A rescore's digest, or the start of it."),
+]
+Ks = Annotated[
+    list[Annotated[int, Field(ge=1, le=1000)]] | None,
+    Query(max_length=20, description="For pass@k and pass^k. May be repeated."),
+]
+
+
+@routes.add("POST /api/studies", StudyView, role=Role.operator, body=DeclareStudy, status=201)
+async def declare_study(api: Api) -> StudyView:
+    """Journals a plan before any of its trials, and freezes its playbooks."""
+    return await declaring.declare_study(api.call, api.valid(DeclareStudy))
+
+
+@routes.add("GET /api/studies", Page[StudySummary], role=Role.auditor)
+async def list_studies(api: Api, limit: Limit = 100, cursor: Cursor = None) -> Page[StudySummary]:
+    return listed(api.engine.views, Window(limit, cursor))
+
+
+@routes.add("GET /api/studies/{study_id}", StudyView, role=Role.auditor)
+async def get_study(api: Api, study_id: PathId) -> StudyView:
+    return reading.get_study(api.engine, study_id)
+
+
+@routes.add("GET /api/studies/{study_id}/report", StudyReport, role=Role.auditor)
+async def report_study(
+    api: Api, study_id: PathId, scorer: Scorer = None, k: Ks = None
+) -> StudyReport:
+    """Pass rates and the effect of memory, over every planned trial."""
+    return await reading.report_study(api.engine, study_id, scorer, k or DEFAULT_KS)
+
+
+@routes.add("GET /api/studies/{study_id}/trials", Page[TrialView], role=Role.auditor)
+async def list_trials(
+    api: Api,
+    study_id: PathId,
+    status: Annotated[list[Result] | None, Query(description="May be repeated.")] = None,
+    limit: Limit = 100,
+    cursor: Cursor = None,
+) -> Page[TrialView]:
+    """Every planned trial with its tries. An `abandoned` or `expired` one may be tried again."""
+    return await reading.list_trials(api.engine, study_id, Window(limit, cursor), status or ())
+
+
+@routes.add(
+    "GET /api/studies/{study_id}/trials/{trial}/session",
+    StartedTrial,
+    role=Role.runner,
+    errors=(409,),
+)
+async def resume_trial(api: Api, study_id: PathId, trial: PathId) -> StartedTrial:
+    """An open try as it was handed out, so that a runner that crashed can go on with it."""
+    return trials.latest_try(api.engine, study_id, trial)
+
+
+# A route takes the router's answers as it is added, so only this one documents the 200.
+routes.router.responses[200] = {"model": NoneLeft, "description": "No planned trial is left."}
+
+
+@routes.add(
+    "POST /api/studies/{study_id}/sessions",
+    StartedTrial,
+    role=Role.runner,
+    body=StartTrial,
+    status=201,
+)
+async def start_trial(api: Api, study_id: PathId) -> Response:
+    """Starts the next planned trial, or a further try of `trial`. A 200 says that none is left."""
+    answer = await trials.start_trial(api.call, study_id, api.valid(StartTrial))
+    return answer_response(answer, 200 if answer["none_left"] else 201)

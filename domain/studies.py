@@ -1,0 +1,161 @@
+"""A study's plan, the trials that it stands for, and their tries."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Annotated, NamedTuple, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from . import playbook
+from .events import Event, Json
+from .requests import Key
+from .state_tree import content_digest
+from .tally import Result
+from .validation import Id, Input, Name, first_repeat
+
+DECLARED = "study_declared"
+HANDED_OUT = "trial_handed_out"
+
+MOST_TRIALS = 100_000
+MOST_TRIES = 100
+MAY_BE_RETRIED: tuple[Result, ...] = ("abandoned", "expired")
+
+
+def study_stream(study_id: int) -> str:
+    return f"study:{study_id}"
+
+
+class StudyScenario(Input):
+    scenario_id: Id
+    version: Id | None = Field(default=None, description="Else the current one.")
+    params: Json | None = Field(default=None, description="Those left out take their defaults.")
+
+
+class StudyArm(Input):
+    name: Name | None = Field(default=None, description="Else `AGENT` or `AGENT+memory`.")
+    agent_name: Name = "anonymous"
+    agent_config: Json | None = None
+    use_memory: bool = False
+
+    def planned(self) -> Json:
+        name = self.name or self.agent_name + "+memory" * self.use_memory
+        return self.model_dump() | {"name": name}
+
+
+class DeclareStudy(Input):
+    name: Name | None = None
+    description: str | None = Field(default=None, description="Such as the hypothesis.")
+    label: Name | None = Field(default=None, description="The label of its sessions.")
+    scenarios: list[StudyScenario | Id] = Field(min_length=1, max_length=2_000)
+    seeds: Annotated[list[int | Key], Field(min_length=1)] | None = Field(
+        default=None, description="Else one, drawn now."
+    )
+    repeats: Annotated[int, Field(ge=1)] = 1
+    arms: list[StudyArm] = Field(min_length=1, max_length=32)
+    max_chars: Annotated[int, Field(ge=0, le=playbook.MOST_CHARS)] = playbook.DEFAULT_CHARS
+    scorer: Annotated[str, Field(pattern="^[0-9a-f]{64}$")] | None = Field(
+        default=None, description="The digest of a rescore that will decide. Else each version's."
+    )
+
+    @field_validator("seeds")
+    @classmethod
+    def _seeds_differ(cls, seeds: list[int | str] | None) -> list[int | str] | None:
+        if (seed := first_repeat([str(seed) for seed in seeds or ()])) is not None:
+            raise ValueError(f"{seed} is there twice; use repeats to run a seed again")
+        return seeds
+
+    @field_validator("arms")
+    @classmethod
+    def _arms_differ(cls, arms: list[StudyArm]) -> list[StudyArm]:
+        planned = [arm.planned() for arm in arms]
+        if first_repeat([(agent_of(arm), arm["use_memory"]) for arm in planned]):
+            raise ValueError("two have the same agent, config and use of memory")
+        if name := first_repeat([arm["name"] for arm in planned]):
+            raise ValueError(f"two are named {name!r}; give each its own name")
+        return arms
+
+    @model_validator(mode="after")
+    def _is_within_the_limit(self) -> Self:
+        count = len(self.scenarios) * len(self.seeds or [0]) * self.repeats * len(self.arms)
+        if count > MOST_TRIALS:
+            raise ValueError(
+                f"scenarios, seeds, repeats and arms make {count} trials, "
+                f"but a study may have {MOST_TRIALS}"
+            )
+        return self
+
+
+class StartTrial(Input):
+    trial: Id | None = Field(
+        default=None, description="One that was abandoned or expired. Else the next planned."
+    )
+
+
+def agent_of(arm: Json) -> str:
+    """Equal for two arms that differ only in their use of memory."""
+    return content_digest({"name": arm["agent_name"], "config": arm["agent_config"] or {}})
+
+
+class Trial(NamedTuple):
+    number: int
+    """From 1, in the order of handing out."""
+    scenario: Json
+    seed: str
+    repeat: int
+    arm: Json
+
+
+class Try(NamedTuple):
+    session_id: str
+    result: Result
+    attempt_id: int | None = None
+    root_cause: str | None = None
+
+
+Tries = Mapping[int, Sequence[Try]]
+"""By trial number, each trial's from the first on."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    id: int
+    fields: Json
+    digest: str
+    """That of the declaring event's link."""
+    time: int
+
+    @classmethod
+    def declared_by(cls, event: Event) -> "Plan":
+        return cls(int(event.subject), event.fields(), event.digest.hex(), event.time)
+
+    @property
+    def size(self) -> int:
+        plan = self.fields
+        return len(plan["scenarios"]) * len(plan["seeds"]) * plan["repeats"] * len(plan["arms"])
+
+    def trial(self, number: int) -> Trial:
+        """This order is part of the journal's format. Arms take turns at going first."""
+        scenarios, seeds, arms = (self.fields[name] for name in ("scenarios", "seeds", "arms"))
+        block, turn = divmod(number - 1, len(arms))
+        lap, scenario = divmod(block, len(scenarios))
+        repeat, seed = divmod(lap, len(seeds))
+        arm = arms[(turn + lap + scenario) % len(arms)]
+        return Trial(number, scenarios[scenario], seeds[seed], repeat + 1, arm)
+
+    def trials(self) -> Iterator[Trial]:
+        return map(self.trial, range(1, self.size + 1))
+
+    def start_fields(self, number: int, try_number: int) -> Json:
+        """What the first event of that try's session must hold."""
+        trial = self.trial(number)
+        scenario, arm = trial.scenario, trial.arm
+        pinned = ("scenario_id", "scenario_version", "scenario_digest", "scorer", "params")
+        served = ("lessons", "playbook_digest") if arm["use_memory"] else ()
+        return {name: scenario[name] for name in (*pinned, *served)} | {
+            "seed": trial.seed,
+            "agent_name": arm["agent_name"],
+            "agent_config": arm["agent_config"],
+            "used_memory": arm["use_memory"],
+            "label": self.fields["label"],
+            "study": {"id": self.id, "trial": number, "try": try_number},
+        }

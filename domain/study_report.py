@@ -1,0 +1,124 @@
+"""A study's result. The first try decides a trial, so no retry can raise a headline figure."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from itertools import product
+from typing import NamedTuple
+
+from .effect import Pair, effect_of
+from .events import Json
+from .studies import Plan, Trial, Tries, agent_of
+from .study_answers import ArmReport, MemoryEffect, StudyFailure, StudyReport
+from .tally import DEFAULT_KS, Rate, Result, tally
+
+
+class _Played(NamedTuple):
+    trial: Trial
+    first: Result
+    last: Result
+    root_cause: str | None
+
+
+def study_report(
+    plan: Plan, tries: Tries, scorer: str | None = None, ks: Sequence[int] = DEFAULT_KS
+) -> StudyReport:
+    """`scorer` names the one whose verdicts `tries` holds, where that is not each version's own."""
+    played = defaultdict[str, list[_Played]](list)
+    for trial in plan.trials():
+        if made := tries.get(trial.number):
+            one = _Played(trial, made[0].result, made[-1].result, made[0].root_cause)
+        else:
+            one = _Played(trial, "unstarted", "unstarted", None)
+        played[trial.arm["name"]].append(one)
+    arms = plan.fields["arms"]
+    latest = Counter(one.last for trials in played.values() for one in trials)
+    return {
+        "id": plan.id,
+        "name": plan.fields["name"],
+        "digest": plan.digest,
+        "scorer": scorer,
+        "as_planned": scorer == plan.fields["scorer"],
+        "planned": plan.size,
+        "finished": not (latest["unstarted"] or latest["open"]),
+        "retried_trials": sum(len(made) > 1 for made in tries.values()),
+        "tries": sum(map(len, tries.values())),
+        "arms": [_arm_report(arm, played[arm["name"]], ks) for arm in arms],
+        "effects": [
+            effect
+            for on, off in product(arms, arms)
+            if on["use_memory"] and not off["use_memory"] and agent_of(on) == agent_of(off)
+            for effect in _effects(played[on["name"]], played[off["name"]])
+        ],
+    }
+
+
+def _arm_report(arm: Json, played: list[_Played], ks: Sequence[int]) -> ArmReport:
+    splits = {split: _within(played, split) for split in _splits(played)}
+    return {
+        "name": arm["name"],
+        "agent_name": arm["agent_name"],
+        "use_memory": arm["use_memory"],
+        **_rate(played, ks),
+        "with_retries": _rate(_retried(played), ks),
+        "by_split": {split: _rate(part, ks) for split, part in splits.items()},
+        "failures": _failures(played),
+    }
+
+
+def _effects(treated: list[_Played], baseline: list[_Played]) -> list[MemoryEffect]:
+    """Train and held-out scenarios answer different questions, so they are never pooled."""
+    effects: list[MemoryEffect] = []
+    for split in _splits(treated):
+        on, off = _within(treated, split), _within(baseline, split)
+        effects.append(
+            {
+                "agent_name": on[0].trial.arm["agent_name"],
+                "memory_arm": on[0].trial.arm["name"],
+                "baseline_arm": off[0].trial.arm["name"],
+                "split": split,
+                **effect_of(_pairs(on, off)),
+                "empty_playbooks": sum(not one.trial.scenario["lessons"] for one in on),
+                "with_retries": effect_of(_pairs(_retried(on), _retried(off))),
+            }
+        )
+    return effects
+
+
+def _pairs(treated: list[_Played], baseline: list[_Played]) -> list[Pair]:
+    """Each arm goes through the same scenarios, seeds and repeats, so their trials line up."""
+    return [
+        Pair(on.trial.scenario["scenario_id"], on.first, off.first)
+        for on, off in zip(treated, baseline, strict=True)
+    ]
+
+
+def _rate(played: list[_Played], ks: Sequence[int]) -> Rate:
+    tasks = defaultdict[object, Counter[Result]](Counter)
+    for one in played:
+        scenario = one.trial.scenario
+        tasks[scenario["scenario_id"], scenario["scenario_version"]][one.first] += 1
+    return tally(tasks.values(), ks)
+
+
+def _failures(played: list[_Played]) -> list[StudyFailure]:
+    counts = Counter(
+        (one.trial.scenario["scenario_id"], one.root_cause or "")
+        for one in played
+        if one.first == "failed"
+    )
+    return [
+        {"scenario_id": scenario_id, "root_cause": cause, "count": count}
+        for (scenario_id, cause), count in counts.most_common()
+    ]
+
+
+def _retried(played: list[_Played]) -> list[_Played]:
+    return [one if one.first == one.last else one._replace(first=one.last) for one in played]
+
+
+def _splits(played: list[_Played]) -> list[str]:
+    return sorted({one.trial.scenario["split"] for one in played})
+
+
+def _within(played: list[_Played], split: str) -> list[_Played]:
+    return [one for one in played if one.trial.scenario["split"] == split]

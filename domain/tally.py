@@ -1,0 +1,98 @@
+"""Pass rates that say what they do not know."""
+
+import math
+from collections import Counter
+from collections.abc import Collection, Sequence
+from statistics import NormalDist, fmean
+from typing import Literal
+
+from typing_extensions import TypedDict
+
+Result = Literal["passed", "failed", "expired", "unscored", "abandoned", "open", "unstarted"]
+Span = tuple[float, float]
+
+UNKNOWN: tuple[Result, ...] = ("unscored", "abandoned", "open", "unstarted")
+"""Results that might have been a pass, and so widen the bounds."""
+
+DEFAULT_KS = (1, 2, 5, 10)
+Z = NormalDist().inv_cdf(0.975)
+
+
+class OfK(TypedDict):
+    """Averaged over the `tasks` that were tried at least k times. Null where none was."""
+
+    k: int
+    tasks: int
+    pass_at_k: float | None
+    pass_hat_k: float | None
+
+
+class Rate(TypedDict):
+    """`pass_rate` is the lower of `bounds`. `interval` adds sampling error to them, at 95%."""
+
+    total: int
+    scored: int
+    passed: int
+    failed: int
+    expired: int
+    unscored: int
+    abandoned: int
+    open: int
+    unstarted: int
+    pass_rate: float | None
+    bounds: Span | None
+    interval: Span | None
+    of_k: list[OfK]
+
+
+def result_of(status: str, overdue: bool, passed: bool | None) -> Result:
+    """How a session counts, from its status and its verdict."""
+    if status == "completed":
+        return "unscored" if passed is None else "passed" if passed else "failed"
+    if status == "abandoned":
+        return "abandoned"
+    return "open" if status == "open" and not overdue else "expired"
+
+
+def tally(tasks: Collection[Counter[Result]], ks: Sequence[int] = DEFAULT_KS) -> Rate:
+    """Each counter holds the results of one task, within which pass@k and pass^k draw."""
+    counts = Counter[Result]()
+    for task in tasks:
+        counts.update(task)
+    total, passed = counts.total(), counts["passed"]
+    unknown = sum(counts[result] for result in UNKNOWN)
+    at_best = passed + unknown
+    drawn = [(task.total(), task["passed"]) for task in tasks]
+    return {
+        "total": total,
+        "scored": total - unknown,
+        "passed": passed,
+        "failed": counts["failed"],
+        "expired": counts["expired"],
+        "unscored": counts["unscored"],
+        "abandoned": counts["abandoned"],
+        "open": counts["open"],
+        "unstarted": counts["unstarted"],
+        "pass_rate": passed / total if total else None,
+        "bounds": (passed / total, at_best / total) if total else None,
+        "interval": (_least(passed, total), 1 - _least(total - at_best, total)) if total else None,
+        "of_k": [_of_k(drawn, k) for k in ks],
+    }
+
+
+def _least(passed: int, total: int) -> float:
+    """The lower end of Wilson's interval."""
+    spread = Z * math.sqrt(passed * (total - passed) / total + Z**2 / 4)
+    return (passed + Z**2 / 2 - spread) / (total + Z**2) if passed else 0.0
+
+
+def _of_k(tasks: list[tuple[int, int]], k: int) -> OfK:
+    enough = [(total, passed) for total, passed in tasks if total >= k]
+    none = [math.comb(total - passed, k) / math.comb(total, k) for total, passed in enough]
+    every = [math.comb(passed, k) / math.comb(total, k) for total, passed in enough]
+    return {
+        "k": k,
+        "tasks": len(enough),
+        "pass_at_k": 1 - fmean(none) if enough else None,
+        "pass_hat_k": fmean(every) if enough else None,
+    }

@@ -1,0 +1,1 @@
+"""Pass rates, failure groups, and the step at which an episode went wrong."""

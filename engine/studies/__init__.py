@@ -1,0 +1,1 @@
+"""Studies: plans journaled before their trials."""

@@ -1,0 +1,96 @@
+"""Turns a request into a plan that leaves nothing open, and journals it."""
+
+import secrets
+
+import orjson
+
+from ...domain import params, studies
+from ...domain.errors import Invalid, NotFound
+from ...domain.events import Head, Json, digest_of
+from ...domain.outcomes import explain
+from ...domain.scenario import Scenario
+from ...domain.session import Setup
+from ...domain.state_tree import content_digest
+from ...domain.studies import DeclareStudy, StudyScenario
+from ...domain.study_answers import StudyView
+from ...projections import scenarios
+from ...projections.studies import next_id
+from ..core import Engine
+from ..learning.memory import playbook_for
+from ..receipts import Call
+from ..sessions.episode import Episode
+from ..store.transaction import Transaction
+from ..store.values import store_value
+from .reading import get_study
+
+
+async def declare_study(call: Call, request: DeclareStudy) -> StudyView:
+    receipt = call.receipt("declare study", request.model_dump())
+    result = receipt.recall()
+    if result is None:
+        plan, playbooks = await _plan(call.engine, request)
+
+        def decide(transaction: Transaction) -> Json:
+            for text in sorted(playbooks):
+                store_value(transaction, text)
+            study_id = next_id(transaction.views)
+            head = Head(studies.study_stream(study_id))
+            transaction.append(head, studies.DECLARED, plan | {"by": call.caller.name})
+            return {"id": study_id}
+
+        result = await receipt.write(decide)
+    return get_study(call.engine, result["id"])
+
+
+async def _plan(engine: Engine, request: DeclareStudy) -> tuple[Json, set[bytes]]:
+    """The declaring event's fields, and the playbooks that they cite."""
+    seeds = [str(seed) for seed in request.seeds or [secrets.token_hex(16)]]
+    pinned: dict[tuple[int, int, str], Json] = {}
+    playbooks: set[bytes] = set()
+    for index, given in enumerate(request.scenarios):
+        wanted = StudyScenario(scenario_id=given) if isinstance(given, int) else given
+        try:
+            scenario, entry = _pin(engine, wanted)
+            await _try_init(engine, scenario, entry["params"], seeds)
+        except (Invalid, NotFound) as error:
+            raise Invalid(f"scenarios[{index}]: {error}") from None
+        if any(arm.use_memory for arm in request.arms):
+            playbook = playbook_for(engine.views, scenario, request.max_chars)
+            playbooks.add(text := orjson.dumps(playbook.text))
+            entry |= {"lessons": playbook.lessons, "playbook_digest": digest_of(text)}
+        variant = scenario.id, scenario.version, content_digest(entry["params"])
+        if pinned.setdefault(variant, entry) is not entry:
+            raise Invalid(f"scenarios[{index}]: is there twice; use repeats to run it again")
+    arms = [arm.planned() for arm in request.arms]
+    resolved = {"scenarios": list(pinned.values()), "seeds": seeds, "arms": arms}
+    return request.model_dump() | resolved, playbooks
+
+
+def _pin(engine: Engine, wanted: StudyScenario) -> tuple[Scenario, Json]:
+    current = scenarios.current(engine.views, wanted.scenario_id)
+    version = scenarios.version_of(engine.views, current.id, wanted.version or current.version)
+    if version.open:
+        raise Invalid(
+            f"version {version.version} of scenario {current.id} is open; "
+            "a study takes only versions that the operator has published"
+        )
+    scenario = engine.catalog.version(current.id, version.version)
+    return scenario, {
+        "scenario_id": scenario.id,
+        "scenario_version": scenario.version,
+        "scenario_digest": scenario.digest,
+        "scorer": scenario.scorer_digest,
+        # Lessons may come from a scenario that is train now, whatever an old version says.
+        "split": version.split if current.split == "heldout" else "train",
+        "params": params.resolve(scenario.params, wanted.params or {}),
+    }
+
+
+async def _try_init(engine: Engine, scenario: Scenario, values: Json, seeds: list[str]) -> None:
+    """A trial that cannot start would hold up all those after it."""
+    environment = engine.catalog.environment(scenario)
+    for seed in seeds:
+        with Episode(engine.sandbox, environment, Setup(values, seed)) as episode:
+            outcome = await episode.init()
+        if outcome.fault:
+            raise Invalid(f"init fails with these params and seed {seed}: {explain(outcome)}")

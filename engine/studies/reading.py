@@ -1,0 +1,87 @@
+"""A study's plan, its trials and its report, as the views have them."""
+
+import asyncio
+from collections.abc import AsyncIterator, Collection, Sequence
+from functools import lru_cache
+from typing import cast
+
+from ...domain.answers import Page
+from ...domain.errors import NotFound
+from ...domain.studies import Plan, Trial, Try, study_stream
+from ...domain.study_answers import StudyReport, StudyView, TrialView
+from ...domain.study_report import study_report
+from ...domain.tally import DEFAULT_KS, Result
+from ...projections import studies
+from ...projections.paging import Window
+from ...projections.verdicts import scorer_named
+from ..core import Engine
+from ..store.recorder import Recorder
+from ..store.transaction import now
+
+_AT_ONCE = 500
+
+
+@lru_cache(maxsize=8)
+def plan_of(recorder: Recorder, study_id: int) -> Plan:
+    """Reads no view."""
+    for event in recorder.stream(study_stream(study_id), 0, 0):
+        return Plan.declared_by(event)
+    raise NotFound(f"there is no study {study_id}")
+
+
+def get_study(engine: Engine, study_id: int) -> StudyView:
+    plan = plan_of(engine.recorder, study_id)
+    known = {**studies.summary(engine.views, study_id), **plan.fields, "digest": plan.digest}
+    return cast(StudyView, {name: known[name] for name in StudyView.__annotations__})
+
+
+async def list_trials(
+    engine: Engine, study_id: int, window: Window, statuses: Collection[Result] = ()
+) -> Page[TrialView]:
+    plan = plan_of(engine.recorder, study_id)
+    items: list[TrialView] = []
+    async for number, made in _walk(engine, plan, int(window.cursor or 0) + 1, None):
+        if not statuses or (made[-1].result if made else "unstarted") in statuses:
+            if len(items) == window.limit:
+                return {"items": items, "next_cursor": str(items[-1]["trial"])}
+            items.append(_shown(plan.trial(number), made))
+    return {"items": items, "next_cursor": None}
+
+
+async def report_study(
+    engine: Engine, study_id: int, scorer: str | None = None, ks: Sequence[int] = DEFAULT_KS
+) -> StudyReport:
+    """`scorer` is a digest or its start."""
+    plan = plan_of(engine.recorder, study_id)
+    scorer = scorer_named(engine.views, scorer) if scorer else plan.fields["scorer"]
+    tries = {number: made async for number, made in _walk(engine, plan, 1, scorer)}
+    return await asyncio.to_thread(study_report, plan, tries, scorer, ks)
+
+
+async def _walk(
+    engine: Engine, plan: Plan, first: int, scorer: str | None
+) -> AsyncIterator[tuple[int, list[Try]]]:
+    for start in range(first, plan.size + 1, _AT_ONCE):
+        numbers = range(start, min(start + _AT_ONCE, plan.size + 1))
+        found = studies.tries_of(engine.views, plan.id, numbers, now(), scorer)
+        for number in numbers:
+            yield number, found.get(number, [])
+        await asyncio.sleep(0)
+
+
+def _shown(trial: Trial, made: list[Try]) -> TrialView:
+    return {
+        "trial": trial.number,
+        "scenario_id": trial.scenario["scenario_id"],
+        "scenario_version": trial.scenario["scenario_version"],
+        "params": trial.scenario["params"],
+        "seed": trial.seed,
+        "repeat": trial.repeat,
+        "arm": trial.arm["name"],
+        "result": made[0].result if made else "unstarted",
+        "status": made[-1].result if made else "unstarted",
+        "tries": [
+            {"try": n, "session_id": t.session_id, "result": t.result, "attempt_id": t.attempt_id}
+            for n, t in enumerate(made, 1)
+        ],
+    }

@@ -1,0 +1,131 @@
+"""Hands out a study's trials: each once and in order, and further tries on request."""
+
+import asyncio
+from contextlib import suppress
+from weakref import WeakValueDictionary
+
+import orjson
+from sqlalchemy import Connection, select
+
+from ...domain import studies as rules
+from ...domain.errors import Conflict, Invalid, NotFound
+from ...domain.events import Json
+from ...domain.playbook import Playbook
+from ...domain.requests import AgentIdentity
+from ...domain.session import Setup
+from ...domain.studies import Plan, StartTrial, Try
+from ...domain.study_answers import NoneLeft, StartedTrial
+from ...projections import studies
+from ...projections.lessons import lessons
+from ..core import Engine
+from ..receipts import Call, Receipt
+from ..sessions.sealing import up_to_date
+from ..sessions.starting import Opening, open_session, started_answer
+from ..store.transaction import Transaction, now
+from ..store.values import load_value
+from .reading import plan_of
+
+# Only saves work: without it, all who ask at once would run `init` for the same trial.
+_turns = WeakValueDictionary[str, asyncio.Lock]()
+
+
+class _Taken(Exception):
+    """Another process handed out this try while its `init` ran here."""
+
+
+async def start_trial(call: Call, study_id: int, request: StartTrial) -> StartedTrial | NoneLeft:
+    engine, plan = call.engine, plan_of(call.engine.recorder, study_id)
+    receipt = call.receipt(f"start trial {study_id}", request.model_dump())
+    async with _turns.setdefault(plan.digest, asyncio.Lock()):
+        while (result := receipt.recall()) is None:
+            with suppress(_Taken):
+                result = await _hand_out(call, receipt, plan, request.trial)
+                break
+    if result["session_id"] is None:
+        return {"none_left": True, "study_id": study_id}
+    return _answer(engine, plan, result["session_id"])
+
+
+def latest_try(engine: Engine, study_id: int, number: int) -> StartedTrial:
+    """What was handed out, for a runner that lost the answer."""
+    plan = plan_of(engine.recorder, study_id)
+    if not (made := _tries(engine.views, plan, number)):
+        raise NotFound(f"study {study_id} has not handed out a trial {number}")
+    if made[-1].result == "open":
+        _refuse_withheld(engine.views, plan, number)
+        return _answer(engine, plan, made[-1].session_id)
+    raise Conflict(f"trial {number} is not open: its latest try is {made[-1].result}")
+
+
+async def _hand_out(call: Call, receipt: Receipt, plan: Plan, retried: int | None) -> Json:
+    engine = call.engine
+    # One that is done but overdue gets its verdict now, and then needs no further try.
+    if retried and (made := _tries(engine.views, plan, retried)):
+        await up_to_date(engine, made[-1].session_id)
+    number, try_number = due = _due(engine.views, plan, retried)
+    if number > plan.size:
+        return await receipt.keep({"session_id": None})
+    start = plan.start_fields(number, try_number)
+
+    def admit(transaction: Transaction, session_id: str) -> Json:
+        if _due(transaction.views, plan, retried) != due:
+            raise _Taken
+        _refuse_withheld(transaction.views, plan, number)
+        fields = {"trial": number, "try": try_number, "session_id": session_id}
+        stream = rules.study_stream(plan.id)
+        transaction.extend(stream, rules.HANDED_OUT, fields | {"by": call.caller.name})
+        return {"study": start["study"]}
+
+    playbook = None
+    if start["used_memory"]:
+        text = orjson.loads(load_value(engine.recorder, start["playbook_digest"]))
+        playbook = Playbook(text, start["lessons"], 0)
+    agent = AgentIdentity(**{name: start[name] for name in AgentIdentity.model_fields})
+    environment, setup = engine.catalog.environment_of(start), Setup(start["params"], start["seed"])
+    opening = Opening(environment, setup, agent, playbook, admit=admit)
+    return await open_session(call, receipt, opening)
+
+
+def _due(views: Connection, plan: Plan, retried: int | None) -> tuple[int, int]:
+    """The numbers of the trial and the try to hand out."""
+    if retried is None:
+        return studies.summary(views, plan.id)["handed_out"] + 1, 1
+    if retried > plan.size:
+        raise Invalid(f"trial: study {plan.id} has only {plan.size} trials")
+    if not (made := _tries(views, plan, retried)):
+        raise Conflict(f"trial: {retried} has had no try yet; leave it out to get the next planned")
+    if made[-1].result not in rules.MAY_BE_RETRIED:
+        raise Conflict(
+            f"trial: the latest try of {retried} is {made[-1].result}, in session "
+            f"{made[-1].session_id}; only one that was abandoned or expired may be tried again"
+        )
+    if len(made) >= rules.MOST_TRIES:
+        raise Conflict(f"trial: {retried} has had {rules.MOST_TRIES} tries, which is the limit")
+    return retried, len(made) + 1
+
+
+def _tries(views: Connection, plan: Plan, number: int) -> list[Try]:
+    return studies.tries_of(views, plan.id, range(number, number + 1), now()).get(number, [])
+
+
+def _refuse_withheld(views: Connection, plan: Plan, number: int) -> None:
+    ids = [lesson["id"] for lesson in plan.start_fields(number, 1).get("lessons", ())]
+    query = select(lessons.c.id).where(lessons.c.id.in_(ids), lessons.c.withheld)
+    if ids and (lesson_id := views.scalar(query)) is not None:
+        raise Conflict(
+            f"the frozen playbook of trial {number} holds lesson {lesson_id}, which comes from a "
+            "scenario that is now held out; declare a new study"
+        )
+
+
+def _answer(engine: Engine, plan: Plan, session_id: str) -> StartedTrial:
+    session = engine.sessions.get(session_id).session
+    cited = session.start["study"]
+    return {
+        **started_answer(engine, session),
+        "none_left": False,
+        "study_id": plan.id,
+        "trial": cited["trial"],
+        "try": cited["try"],
+        "arm": plan.trial(cited["trial"]).arm,
+    }
