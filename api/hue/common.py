@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Annotated, Any
 
 from fastapi import Path, Query
+from fastapi.routing import APIRoute
 
 from ...domain.hue.wire import PAGE, Uuid
 from ...domain.roles import Role
@@ -24,6 +25,18 @@ class HueRoutes(Routes):
     ) -> Callable[[Endpoint], Endpoint]:
         """The path is given without the prefix, and the caller is a runner."""
         return super().add(call.replace(" /", f" {PREFIX}/"), answer, role=role, **terms)
+
+    def alias(self, path: str, other: str) -> None:
+        """Serves the routes so far that are under `path` under `other` too."""
+        for route in list(self.router.routes):
+            if isinstance(route, APIRoute) and route.path.startswith(PREFIX + path):
+                self.router.add_api_route(
+                    route.path.replace(path, other, 1),
+                    route.endpoint,
+                    methods=route.methods,
+                    response_model=None,
+                    include_in_schema=False,
+                )
 
 
 def keyed(api: Api, key: str) -> Call:

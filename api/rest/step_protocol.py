@@ -1,26 +1,47 @@
 """A short cut for steps, which spend more time in ASGI and the router than in the engine.
 
-An ordinary step request is answered straight from the parser's callbacks. Anything else, also an
-unusual step request (chunked, large, pipelined), takes the usual way to the same engine call.
+An ordinary step, or action of a Hue run, is answered straight from the parser's callbacks. Anything
+else, also an unusual request (chunked, large, pipelined), takes the usual way to the same call.
 """
 
 import asyncio
 import logging
 import re
+from collections.abc import Awaitable, Callable
 from http import HTTPStatus
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import orjson
+from pydantic import BaseModel
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from ...domain.errors import SealbookError
+from ...domain.hue.world_requests import TakeAction
 from ...domain.requests import Step
+from ...domain.roles import Role
 from ...domain.validation import validated
+from ...engine.receipts import Call
 from ...engine.sessions.stepping import take_step
+from ...engine.worlds.runs import take_action
 from .gate import Gate
 from .wire import Headers, error_response, parse_object
 
-_STEP = re.compile(rb"/api/sessions/([0-9a-f-]{36})/step").fullmatch
+
+class _ShortCut(NamedTuple):
+    role: Role
+    body: type[BaseModel]
+    command: Callable[[Call, str, Any], Awaitable[object]]
+
+
+_ID = rb"([0-9a-f]{8}-[0-9a-f]{4}-[0-9a-f]{4}-[0-9a-f]{4}-[0-9a-f]{12})"
+_PATH = re.compile(
+    rb"/api/(?:sessions/%b/step|v1/(?:environment-runs|instances)/%b/actions)" % (_ID, _ID)
+).fullmatch
+# By the group of the pattern that holds the id.
+_SHORT_CUTS = {
+    1: _ShortCut(Role.agent, Step, take_step),
+    2: _ShortCut(Role.runner, TakeAction, take_action),
+}
 _LARGEST = 65_536
 _OK = b"HTTP/1.1 200 OK\r\ncontent-type: application/json\r\ncontent-length: %d\r\n\r\n%b"
 
@@ -36,7 +57,8 @@ class _Exchange:
     # Nothing waits on it: the body is whole before the step begins.
     message_event = asyncio.Event()
 
-    def __init__(self, session_id: str, headers: Headers) -> None:
+    def __init__(self, way: _ShortCut, session_id: str, headers: Headers) -> None:
+        self.way = way
         self.session_id = session_id
         self.headers = headers
         self.body = b""
@@ -75,7 +97,7 @@ class StepProtocol(HttpToolsProtocol):
             self.tasks.add(self._exchange.task)
 
     def _short_cut(self) -> _Exchange | None:
-        step, parser, before = _STEP(self.url), cast(Any, self.parser), cast(Any, self.cycle)
+        step, parser, before = _PATH(self.url), cast(Any, self.parser), cast(Any, self.cycle)
         if not step or parser.get_method() != b"POST" or (before and not before.response_complete):
             return None
         headers = dict(self.headers)
@@ -85,13 +107,16 @@ class StepProtocol(HttpToolsProtocol):
             and parser.should_keep_alive()
             and not (self.expect_100_continue or parser.should_upgrade() or self.flow.write_paused)
         )
-        return _Exchange(step[1].decode(), headers) if is_ordinary else None
+        group = cast(int, step.lastindex)
+        return _Exchange(_SHORT_CUTS[group], step[group].decode(), headers) if is_ordinary else None
 
     async def _answer(self, exchange: _Exchange) -> None:
         try:
             call = cast(Gate, self.config.app).admit("", exchange.headers)
-            request = validated(Step, parse_object(exchange.body))
-            body = orjson.dumps(await take_step(call, exchange.session_id, request))
+            role, model, command = exchange.way
+            call.caller.require(role)
+            request = validated(model, parse_object(exchange.body))
+            body = orjson.dumps(await command(call, exchange.session_id, request))
             response = _OK % (len(body), body)
         except SealbookError as error:
             response = _refusal(error.status, str(error))

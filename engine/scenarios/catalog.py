@@ -7,6 +7,7 @@ from cachetools import LRUCache
 from ...domain import limits
 from ...domain.errors import Invalid, NotFound
 from ...domain.events import Json
+from ...domain.hue.definition import version_stream
 from ...domain.scenario import PUBLISHED, Scenario, scenario_stream
 from ..store.recorder import Recorder
 from ..store.values import load_value
@@ -42,6 +43,14 @@ class Catalog:
         if found is None:
             found = self._versions[digest] = Scenario(0, 0, load_value(self._recorder, digest))
         return found
+
+    def world(self, version_id: str) -> tuple[Json, Scenario]:
+        """The fields of the event that published an environment version, and its content."""
+        event = self._recorder.last(version_stream(version_id))
+        if event is None:
+            raise NotFound(f"there is no environment version {version_id}")
+        published = event.fields()
+        return published, self.unlisted(published["scenario_digest"])
 
     def scenario_of(self, start: Json) -> Scenario:
         """The one that a session's first event cites."""

@@ -1,0 +1,52 @@
+"""Routes for environments and their versions."""
+
+from ...domain.hue import world_answers as answers
+from ...domain.hue.definition import CreateEnvironment, PublishEnvironment
+from ...domain.hue.wire import PAGE, UuidPage
+from ...engine.worlds import registry
+from ...projections import worlds
+from ...projections.paging import Window
+from ..rest.routing import Api
+from .common import After, HueRoutes, PageLimit, PathUuid
+
+routes = HueRoutes("Environments")
+
+
+@routes.add("POST /environments", answers.EnvironmentSummary, body=CreateEnvironment, status=201)
+async def create_environment(api: Api) -> answers.EnvironmentSummary:
+    return await registry.create_environment(api.call, api.valid(CreateEnvironment))
+
+
+@routes.add("GET /environments", UuidPage[answers.EnvironmentSummary])
+async def list_environments(
+    api: Api, after: After = None, limit: PageLimit = PAGE
+) -> UuidPage[answers.EnvironmentSummary]:
+    return worlds.listed(api.engine.views, Window(limit, after))
+
+
+@routes.add("GET /environments/{environment_id}", answers.EnvironmentDetail)
+async def get_environment(api: Api, environment_id: PathUuid) -> answers.EnvironmentDetail:
+    summary = worlds.environment(api.engine.views, environment_id)
+    return {**summary, "versions": worlds.versions_of(api.engine.views, environment_id)}
+
+
+@routes.add(
+    "POST /environments/{environment_id}/versions",
+    answers.EnvironmentVersionSummary,
+    body=PublishEnvironment,
+    status=201,
+)
+async def publish_environment_version(
+    api: Api, environment_id: PathUuid
+) -> answers.EnvironmentVersionSummary:
+    """Defaults are written in before the digest. Known content gives its version again."""
+    return await registry.publish_version(api.call, environment_id, api.valid(PublishEnvironment))
+
+
+@routes.add("GET /environment-versions/{version_id}", answers.EnvironmentVersion)
+async def get_environment_version(api: Api, version_id: PathUuid) -> answers.EnvironmentVersion:
+    return registry.get_version(api.engine, version_id)
+
+
+routes.alias("/environments", "/worlds")
+routes.alias("/environment-versions", "/world-versions")

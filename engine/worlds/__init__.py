@@ -1,0 +1,1 @@
+"""Simulated worlds: a definition is compiled into a scenario, and a run is its session."""

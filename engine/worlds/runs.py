@@ -1,0 +1,150 @@
+"""The commands of a run. Each is a session's command, translated."""
+
+import secrets
+from typing import NamedTuple
+
+from ...domain.errors import Conflict, NotFound
+from ...domain.events import Json, timestamp
+from ...domain.hue.translation import GAP, catalog_of, gap_of, outcome_of
+from ...domain.hue.world_answers import (
+    ActionResult,
+    CatalogAction,
+    RecordedGap,
+    SealedRun,
+    StartedRun,
+)
+from ...domain.hue.world_requests import CreateWorldRun, GapReport, TakeAction
+from ...domain.requests import Abandon, AgentIdentity, Step, Submit
+from ...domain.scenario import Scenario
+from ...domain.session import Session, Setup, Status
+from ...projections import worlds
+from ..core import Engine
+from ..receipts import Call
+from ..sessions import sealing
+from ..sessions.starting import Opening, open_session
+from ..sessions.stepping import take_step
+from ..store.transaction import Transaction
+
+
+class Run(NamedTuple):
+    session: Session
+    scenario: Scenario
+    notes: Json
+    """The `run` field of the session's first event."""
+
+
+def find_run(engine: Engine, run_id: str) -> Run:
+    """It may lag behind the journal and the clock: see `current_run`."""
+    try:
+        session = engine.sessions.get(run_id).session
+    except NotFound:
+        raise _no_run(run_id) from None
+    notes = session.start.get("run")
+    if session.lineage:
+        # A fork goes on in its ancestor's world, but is no part of that one's execution.
+        notes = engine.recorder.event(session.lineage[0].stream, 0).fields().get("run")
+        notes = notes and notes | {"execution_id": None}
+    if notes is None:
+        raise _no_run(run_id)
+    return Run(session, engine.catalog.scenario_of(session.start), notes)
+
+
+async def current_run(engine: Engine, run_id: str) -> Run:
+    return find_run(engine, run_id)._replace(session=await sealing.up_to_date(engine, run_id))
+
+
+def actions_of(engine: Engine, run_id: str) -> list[CatalogAction]:
+    return catalog_of(find_run(engine, run_id).scenario)
+
+
+async def create_run(call: Call, request: CreateWorldRun) -> StartedRun:
+    receipt = call.receipt("create run", request.model_dump())
+    result = receipt.recall() or await open_session(call, receipt, _opening(call.engine, request))
+    session, scenario, notes = find_run(call.engine, result["session_id"])
+    return {
+        "id": session.id,
+        "environmentVersionId": notes["environment_version_id"],
+        "clockNs": session.start["clock_ns"],
+        "stateDigest": session.start["state_digest"],
+        "maxSteps": session.start["step_budget"],
+        "expiresAt": timestamp(session.expires_at),
+        "actions": catalog_of(scenario),
+    }
+
+
+async def take_action(call: Call, run_id: str, request: TakeAction) -> ActionResult:
+    session, scenario, _ = find_run(call.engine, run_id)
+    keyed = Call(call.engine, call.caller, request.invocation_id)
+    answer = await take_step(keyed, run_id, Step(tool=request.action, input=request.args))
+    position = answer["step"] - session.inherited_steps
+    step = call.engine.recorder.event(session.head.stream, position).fields()
+    return {
+        "runId": run_id,
+        "stepOrdinal": answer["step"] - 1,
+        **outcome_of(step, scenario),
+        "replayed": answer["replayed"],
+        "stepsRemaining": answer["steps_left"],
+    }
+
+
+async def record_gap(call: Call, run_id: str, report: GapReport) -> RecordedGap:
+    """The first gap stands, and is the answer to every later one."""
+    find_run(call.engine, run_id)
+    details = report.model_dump(include=set(GapReport.model_fields))
+    session = await sealing.halt(call, run_id, GAP, details)
+    if (gap := gap_of(session)) is None:
+        raise Conflict(f"the run has stopped already, as {session.ended_by}")
+    return {"runId": run_id, "validity": "environment_incomplete", "coverageGap": gap}
+
+
+async def finish_run(call: Call, run_id: str, status: Status) -> SealedRun:
+    """Unlike a session, a sealed run answers only the very call that sealed it."""
+    engine = call.engine
+    session = (await current_run(engine, run_id)).session
+    asked = {"submit": Submit()} if status == "completed" else {"abandon": Abandon()}
+    receipt = call.session_receipt(session, {k: v.model_dump() for k, v in asked.items()})
+    if session.seal and receipt.recall() is None:
+        raise Conflict(f"the run is {session.status} already")
+    if status == "completed":
+        await sealing.submit(call, run_id, Submit())
+    else:
+        await sealing.abandon(call, run_id, Abandon())
+    session = await sealing.up_to_date(engine, run_id)
+    if session.status != status:
+        raise Conflict(f"the run is {session.status} already")
+    return {
+        "id": run_id,
+        "status": session.status,
+        "stepCount": session.steps,
+        "stateDigest": session.state_digest,
+        "sealedAt": sealed_at(engine, session),
+    }
+
+
+def sealed_at(engine: Engine, session: Session) -> str | None:
+    return timestamp(engine.recorder.event(*session.head[:2]).time) if session.seal else None
+
+
+def _opening(engine: Engine, request: CreateWorldRun) -> Opening:
+    published, scenario = engine.catalog.world(request.environment_version_id)
+    clock, seed = published["clock"], request.seed or secrets.token_hex(16)
+    setup = Setup({}, seed, int(clock["startNs"]), int(clock["stepAdvanceNs"]))
+    kept = ("environment_version_id", "execution_id", "traceparent", "agent_revision")
+    run = {name: getattr(request, name) for name in kept}
+    notes = {
+        "step_budget": request.max_steps,
+        "time_budget_s": request.ttl_seconds,
+        "run": run | {"definition_digest": published["content_digest"]},
+    }
+
+    def admit(transaction: Transaction, session_id: str) -> Json:
+        execution = request.execution_id
+        if execution and (other := worlds.run_of_execution(transaction.views, execution)):
+            raise Conflict(f"executionId: that execution has the run {other.id} already")
+        return {}
+
+    return Opening(engine.catalog.environment(scenario), setup, AgentIdentity(), None, notes, admit)
+
+
+def _no_run(run_id: str) -> NotFound:
+    return NotFound(f"there is no environment run {run_id}")
