@@ -118,6 +118,9 @@ function lockDown() {
 
 const EMPTY_MATCH = /(?:)/;
 
+// `RegExp.$1` and its kin remember the last match, the kernel's own included.
+const forgetLastMatch = () => EMPTY_MATCH.test("");
+
 function regExpsAreIntact() {
   const keys = ownKeys(regExpPrototype);
   if (keys.length !== regExpMembers.length) return false;
@@ -136,6 +139,4 @@ function sweep() {
     for (const [key, original] of regExpMembers) defineProperty(regExpPrototype, key, original);
     escaped = true;
   }
-  // `RegExp.$1` and its kin remember the last match.
-  EMPTY_MATCH.test("");
 }

@@ -27,6 +27,7 @@ function attempt(world, kind, name, stream, ms, ...args) {
   const unit = unitOf(world.program, name);
   if (unit.plainOnly) return null;
   setMoment(world.seed, stream, ms);
+  forgetLastMatch();
   escaped = false;
   const result = CALLS[kind](unit, parse(world.params), draft(world.root), ...args);
   sweep();

@@ -1,7 +1,9 @@
 """Small scenarios, and playing them over HTTP."""
 
 import json
+import time
 from contextlib import contextmanager
+from copy import copy
 from sqlite3 import connect
 
 from harness.server import sealbook
@@ -44,8 +46,15 @@ class Play:
     """One session. It follows its server through restarts."""
 
     def __init__(self, server, scenario_id, **request):
-        self.server = server
-        self.started = ok(server.agent.post(f"/api/scenarios/{scenario_id}/sessions", json=request))
+        self.adopt(server, ok(server.agent.post(f"/api/scenarios/{scenario_id}/sessions", json=request)))
+
+    def fork(self, **request):
+        fork = copy(self)
+        fork.adopt(self.server, ok(self.server.operator.post(f"{self.path}/fork", json=request), 201))
+        return fork
+
+    def adopt(self, server, started):
+        self.server, self.started = server, started
         self.id = self.started["session_id"]
         self.path = f"/api/sessions/{self.id}"
 
@@ -89,3 +98,11 @@ def database(data):
 def event_count(server):
     with database(server.data) as db:
         return db.execute("SELECT count(*) FROM stored_events").fetchone()[0]
+
+
+def eventually(condition):
+    for _ in range(600):
+        if found := condition():
+            return found
+        time.sleep(0.05)
+    raise AssertionError("it never happened")
