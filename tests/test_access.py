@@ -15,7 +15,10 @@ def statuses(clients, method, path, **request):
 
 
 def test_each_role_may_do_what_the_one_before_may_and_more(server):
-    keys = [ok(server.operator.post("/api/keys", json={"role": r}), 201)["key"] for r in ("agent", "auditor", "runner")]
+    keys = [
+        ok(server.operator.post("/api/keys", json={"role": r}), 201)["key"]
+        for r in ("agent", "auditor", "runner")
+    ]
     clients = [server.agent, *map(server.client, keys), server.operator, server.client("wrong")]
     session = play(server)
     assert statuses(clients, "GET", session.path) == [200, 200, 200, 200, 200, 401]
@@ -27,7 +30,9 @@ def test_each_role_may_do_what_the_one_before_may_and_more(server):
 
 
 def test_a_key_from_the_command_line_works_and_is_revoked_at_once(server):
-    made = json.loads(sealbook("keys", "create", "--role", "auditor", "--data", server.data, "--json").stdout)
+    made = json.loads(
+        sealbook("keys", "create", "--role", "auditor", "--data", server.data, "--json").stdout
+    )
     client = server.client(made["key"])
     assert client.get("/api/attempts").status_code == 200
     assert sealbook("keys", "revoke", made["id"], "--data", server.data).returncode == 0
@@ -68,13 +73,20 @@ def test_nothing_hidden_reaches_the_agent(own_server):
         "params": [{"name": "broken", "type": "bool", "default": False}],
     }
     body = scenario(
-        {"increment": f"state.count++; // {MARK}", "slip": f"'{MARK}'.nope();", "nan": f"state.{MARK} = NaN;"},
+        {
+            "increment": f"state.count++; // {MARK}",
+            "slip": f"'{MARK}'.nope();",
+            "nan": f"state.{MARK} = NaN;",
+        },
         state={"count": 0, MARK: MARK},
         checks={MARK: f"if (!state.count) throw new Error('{MARK}'); return true;"},
         spec=spec,
         split="heldout",
         verifier={"type": "mixed", "rubric": MARK},
-        reference_solution={"steps": [{"tool": "increment", "input": {MARK: 1}}] * 2, "answer": MARK},
+        reference_solution={
+            "steps": [{"tool": "increment", "input": {MARK: 1}}] * 2,
+            "answer": MARK,
+        },
     )
     agent = own_server.agent
     ok(agent.post("/api/scenarios", json=body))
@@ -82,8 +94,16 @@ def test_nothing_hidden_reaches_the_agent(own_server):
     other.step(thought=MARK)
     other.submit(MARK)
     session = Play(own_server, 1, use_memory=True)
-    seen = [session.started, session.step("slip"), session.step("nan"), session.submit(), session.get()]
-    seen.append(refusal(agent.post("/api/scenarios/1/sessions", json={"params": {"broken": True}}), 400))
+    seen = [
+        session.started,
+        session.step("slip"),
+        session.step("nan"),
+        session.submit(),
+        session.get(),
+    ]
+    seen.append(
+        refusal(agent.post("/api/scenarios/1/sessions", json={"params": {"broken": True}}), 400)
+    )
     seen.append(refusal(agent.put("/api/scenarios/1", json={"step_budget": 1}), 400))
     seen.append(refusal(agent.put("/api/scenarios/1", json={"reference_solution": {}}), 400))
     seen.append(ok(agent.put("/api/scenarios/1", json={"title": "Again"})))
@@ -102,11 +122,20 @@ def test_bodies_are_json_whatever_they_claim_and_within_limits(server):
     assert ok(server.agent.post(step, content='{"tool": "increment"}', headers=form))["step"] == 1
     assert ok(server.agent.post(step, content=iter([b'{"tool": ', b'"increment"}'])))["step"] == 2
     assert session.step(thought="x" * 900_000)["step"] == 3
-    assert "1 MiB" in refusal(session.post("step", {"tool": "increment", "thought": "x" * (1 << 20)}), 413)
+    assert "1 MiB" in refusal(
+        session.post("step", {"tool": "increment", "thought": "x" * (1 << 20)}), 413
+    )
     assert "1 MiB" in refusal(server.agent.post(step, content=iter([b" " * (1 << 19)] * 3)), 413)
     assert "object" in refusal(server.agent.post(step, content="[]"), 400)
     attempts = f"/api/scenarios/{session.started['scenario_id']}/attempts"
-    assert ok(server.agent.post(attempts, json={"passed": True, "trajectory": [{"content": "x" * (2 << 20)}]}))["score"] == 1
+    assert (
+        ok(
+            server.agent.post(
+                attempts, json={"passed": True, "trajectory": [{"content": "x" * (2 << 20)}]}
+            )
+        )["score"]
+        == 1
+    )
     assert "32 MiB" in refusal(server.agent.post(attempts, content=b" " * (33 << 20)), 413)
     assert refusal(server.agent.get("/api/none"), 404) and refusal(server.agent.get(step), 405)
     assert ok(server.agent.post(f"{session.path}/submit"))["passed"]
@@ -119,4 +148,9 @@ def test_pipelined_requests_are_answered_in_order(server):
     with socket.create_connection(("127.0.0.1", server.port), timeout=60) as connection:
         connection.sendall((step * 3 + last).encode())
         answers = b"".join(iter(lambda: connection.recv(65536), b"")).decode()
-    assert re.findall(r'"observation":(\d)|(healthy)', answers) == [("1", ""), ("2", ""), ("3", ""), ("", "healthy")]
+    assert re.findall(r'"observation":(\d)|(healthy)', answers) == [
+        ("1", ""),
+        ("2", ""),
+        ("3", ""),
+        ("", "healthy"),
+    ]

@@ -49,21 +49,35 @@ for (const [op, route, other, key, n, literal] of input) {
 }
 return log;
 """
-PROGRAM = Program("", {"init": "", "tool:drafted": INTERPRETER, "tool:plain": f"eval('');{INTERPRETER}"})
+PROGRAM = Program(
+    "", {"init": "", "tool:drafted": INTERPRETER, "tool:plain": f"eval('');{INTERPRETER}"}
+)
 
-keys = st.sampled_from(["a", "b", "z", "0", "7", "10", "-1", "", "a/b~", "constructor", "length", "é"])
-atoms = st.none() | st.booleans() | st.integers(0, 3) | st.sampled_from([0.5, -0.0, 1e21, "x", "😀"])
+keys = st.sampled_from(
+    ["a", "b", "z", "0", "7", "10", "-1", "", "a/b~", "constructor", "length", "é"]
+)
+atoms = (
+    st.none() | st.booleans() | st.integers(0, 3) | st.sampled_from([0.5, -0.0, 1e21, "x", "😀"])
+)
 values = st.recursive(
     atoms,
-    lambda inner: st.lists(inner, max_size=5) | st.dictionaries(keys | st.just("__proto__"), inner, max_size=4),
+    lambda inner: (
+        st.lists(inner, max_size=5)
+        | st.dictionaries(keys | st.just("__proto__"), inner, max_size=4)
+    ),
     max_leaves=12,
 )
 states = st.fixed_dictionaries(
-    {"list": st.lists(values, min_size=2, max_size=6), "map": st.dictionaries(keys, values, min_size=2)}
+    {
+        "list": st.lists(values, min_size=2, max_size=6),
+        "map": st.dictionaries(keys, values, min_size=2),
+    }
 )
 routes = st.lists(st.integers(0, 9), min_size=1, max_size=4)
 NAMES = "set setAlias unset delete move copy read text compare loop length splice spliceAlias sort push pushAlias pop shift unshift reverse"
-operations = st.tuples(st.sampled_from(NAMES.split()), routes, routes, keys, st.integers(0, 9), values)
+operations = st.tuples(
+    st.sampled_from(NAMES.split()), routes, routes, keys, st.integers(0, 9), values
+)
 
 
 @pytest.fixture(scope="module")

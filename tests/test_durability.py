@@ -10,7 +10,9 @@ from support.worlds import Play, database, ok, play, publish, refusal, scenario,
 
 def views(data):
     with database(data) as db:
-        names = db.execute("SELECT name FROM sqlite_master WHERE type = 'table' AND name LIKE 'view_%'")
+        names = db.execute(
+            "SELECT name FROM sqlite_master WHERE type = 'table' AND name LIKE 'view_%'"
+        )
         return {n: sorted(db.execute(f"SELECT * FROM {n}"), key=repr) for (n,) in names.fetchall()}
 
 
@@ -40,7 +42,9 @@ def test_a_first_start_that_is_killed_is_finished_by_the_next(tmp_path):
                     break
     server.kill()
     with server:
-        assert [item["id"] for item in ok(server.agent.get("/api/scenarios"))["items"]] == [*range(1, 10)]
+        assert [item["id"] for item in ok(server.agent.get("/api/scenarios"))["items"]] == [
+            *range(1, 10)
+        ]
         assert len(ok(server.operator.get("/api/attempts"))["items"]) == 3
 
 
@@ -50,10 +54,23 @@ def test_a_step_repeated_after_a_restart_acts_once(own_server):
     own_server.kill()
     own_server.start()
     with ThreadPoolExecutor(20) as threads:
-        answers = list(threads.map(lambda _: ok(session.post("step", {"tool": "increment"}, key="lost")), range(20)))
-    expected = {"observation": 1, "is_error": False, "done": False, "steps_left": 49, "step": 1, "replayed": True}
+        answers = list(
+            threads.map(
+                lambda _: ok(session.post("step", {"tool": "increment"}, key="lost")), range(20)
+            )
+        )
+    expected = {
+        "observation": 1,
+        "is_error": False,
+        "done": False,
+        "steps_left": 49,
+        "step": 1,
+        "replayed": True,
+    }
     assert answers == [expected] * 20
-    assert "different request" in refusal(session.post("step", {"tool": "increment", "input": {"by": 2}}, key="lost"), 409)
+    assert "different request" in refusal(
+        session.post("step", {"tool": "increment", "input": {"by": 2}}, key="lost"), 409
+    )
     assert session.evidence()["final_state"] == {"count": 1}
 
 
@@ -66,7 +83,9 @@ def test_two_processes_on_one_session_form_one_gapless_chain(own_server):
             return ok((own_server, other)[n % 2].agent.post(f"{session.path}/step", json=body))
 
         answers = list(threads.map(step, range(160)))
-        verdicts = list(threads.map(lambda s: ok(s.agent.post(f"{session.path}/submit")), (own_server, other)))
+        verdicts = list(
+            threads.map(lambda s: ok(s.agent.post(f"{session.path}/submit")), (own_server, other))
+        )
     fresh = sorted((a["step"], a["observation"]) for a in answers if not a["replayed"])
     assert fresh == [(n, n) for n in range(1, 81)]
     assert [a["step"] for a in answers[::2]] == [a["step"] for a in answers[1::2]]
@@ -86,7 +105,10 @@ def test_key_order_survives_a_restart(own_server):
 
 def test_small_edits_of_a_large_state_make_a_small_journal(own_server):
     state = {"rows": {f"row{n}": {"text": "x" * 80, "n": 0} for n in range(2000)}}
-    session = play(own_server, scenario({"edit": "state.rows['row' + input.n].n++;"}, state=state, step_budget=500))
+    session = play(
+        own_server,
+        scenario({"edit": "state.rows['row' + input.n].n++;"}, state=state, step_budget=500),
+    )
     steps = [{"session_id": session.id, "tool": "edit", "input": {"n": n}} for n in range(500)]
     assert ok(own_server.agent.post("/api/steps", json={"steps": steps}))["results"][-1]["done"]
     with own_server.operator.stream("GET", f"{session.path}/evidence") as evidence:
@@ -119,7 +141,11 @@ def test_views_come_back_identical_from_a_rebuild_and_catch_up_alone(tmp_path):
         with database(tmp_path) as db:
             db.execute(damage)
         with Server(tmp_path):
-            assert views(tmp_path)["view_attempts"] == after["view_attempts"] != before["view_attempts"]
+            assert (
+                views(tmp_path)["view_attempts"]
+                == after["view_attempts"]
+                != before["view_attempts"]
+            )
 
 
 @pytest.mark.parametrize(
@@ -135,12 +161,21 @@ def test_a_newer_format_is_refused(tmp_path, newer):
         db.execute(newer)
     for command in (["verify"], ["serve", "--port", "0"]):
         result = sealbook(*command, "--data", tmp_path)
-        assert result.returncode == 2 and "format version 2" in result.stderr and "upgrade" in result.stderr
+        assert (
+            result.returncode == 2
+            and "format version 2" in result.stderr
+            and "upgrade" in result.stderr
+        )
 
 
 def test_a_store_is_private_and_needs_its_key_to_be_written(own_server):
-    modes = {file.name: file.stat().st_mode & 0o077 for file in [own_server.data, *own_server.data.iterdir()]}
-    assert modes.keys() >= {"journal.db", "operator.key", "signing.key", "signing.pub"} and not any(modes.values())
+    modes = {
+        file.name: file.stat().st_mode & 0o077
+        for file in [own_server.data, *own_server.data.iterdir()]
+    }
+    assert modes.keys() >= {"journal.db", "operator.key", "signing.key", "signing.pub"} and not any(
+        modes.values()
+    )
     own_server.stop()
     (own_server.data / "signing.key").unlink()
     result = sealbook("serve", "--port", "0", "--data", own_server.data)
@@ -167,7 +202,9 @@ def test_verify_names_the_first_step_that_differs_and_finishes_the_rest(own_serv
     honest.submit()
     own_server.kill()
     with database(own_server.data) as db:
-        rewrite_steps(db, forged, lambda step: step | {"observation": 9} if step["step"] > 1 else step)
+        rewrite_steps(
+            db, forged, lambda step: step | {"observation": 9} if step["step"] > 1 else step
+        )
         db.execute(
             "UPDATE stored_events SET state = CAST(state || ' ' AS BLOB) WHERE originator_id = ? AND originator_version = 3",
             [f"session:{damaged.id}"],
@@ -181,10 +218,18 @@ def test_verify_names_the_first_step_that_differs_and_finishes_the_rest(own_serv
 def rewrite_steps(db, session, change):
     """As someone would who can recompute every digest."""
     where = f"WHERE originator_id = 'session:{session.id}'"
-    first, *steps = (read_event(row[0]) for row in db.execute(f"SELECT state FROM stored_events {where} ORDER BY originator_version").fetchall())
+    first, *steps = (
+        read_event(row[0])
+        for row in db.execute(
+            f"SELECT state FROM stored_events {where} ORDER BY originator_version"
+        ).fetchall()
+    )
     head = first.head
     for old in steps:
         fields = change(old.fields()) | {"effects": payload(old.payload)}
         new = link_event(head, old.type, old.time, old.leaf, fields["salt"], fields)
-        db.execute(f"UPDATE stored_events SET state = ? {where} AND originator_version = ?", [new.link + new.body, new.position])
+        db.execute(
+            f"UPDATE stored_events SET state = ? {where} AND originator_version = ?",
+            [new.link + new.body, new.position],
+        )
         head = new.head

@@ -31,7 +31,12 @@ TOOLS = {
     "shift": "state.list.shift(); return state.list;",
     "fail": "state.list = []; throw new Error('no');",
 }
-BODY = scenario(TOOLS, state={"list": []}, checks={"even": "return state.list.length % 2 === 0;"}, step_budget=BUDGET)
+BODY = scenario(
+    TOOLS,
+    state={"list": []},
+    checks={"even": "return state.list.length % 2 === 0;"},
+    step_budget=BUDGET,
+)
 
 nodes = st.sampled_from([0, 0, 1])
 
@@ -70,12 +75,19 @@ class Journal(RuleBasedStateMachine):
 
     @rule(target=sessions, node=nodes)
     def start(self, node):
-        return Expected(self.run(start_session(Call(self.engines[node]), 1, StartSession()))["session_id"])
+        return Expected(
+            self.run(start_session(Call(self.engines[node]), 1, StartSession()))["session_id"]
+        )
 
     @rule(
         session=sessions,
         calls=st.lists(
-            st.tuples(nodes, st.sampled_from([*TOOLS, "push", "unknown"]), st.integers(0, 1), st.sampled_from([None, "a", "b", "c"])),
+            st.tuples(
+                nodes,
+                st.sampled_from([*TOOLS, "push", "unknown"]),
+                st.integers(0, 1),
+                st.sampled_from([None, "a", "b", "c"]),
+            ),
             min_size=1,
             max_size=4,
         ),
@@ -87,7 +99,11 @@ class Journal(RuleBasedStateMachine):
     def one_step(self, session, node, tool, n, key):
         def take():
             request = Step(tool=tool, input={"n": n})
-            return orjson.loads(orjson.dumps(self.run(take_step(Call(self.engines[node], key=key), session.id, request))))
+            return orjson.loads(
+                orjson.dumps(
+                    self.run(take_step(Call(self.engines[node], key=key), session.id, request))
+                )
+            )
 
         asked, answered = session.answered.get(key, (None, None))
         if asked == (tool, n):
@@ -96,7 +112,9 @@ class Journal(RuleBasedStateMachine):
             with pytest.raises(Conflict):
                 take()
         else:
-            session.items = {"push": [*session.items, n], "shift": session.items[1:]}.get(tool, session.items)
+            session.items = {"push": [*session.items, n], "shift": session.items[1:]}.get(
+                tool, session.items
+            )
             session.steps += 1
             self.steps += 1
             answer, failed = take(), tool in ("fail", "unknown")
@@ -111,10 +129,16 @@ class Journal(RuleBasedStateMachine):
             if key:
                 session.answered[key] = (tool, n), answer
 
-    @rule(session=sessions, node=nodes, how=st.sampled_from(["completed", "completed", "abandoned"]))
+    @rule(
+        session=sessions, node=nodes, how=st.sampled_from(["completed", "completed", "abandoned"])
+    )
     def end(self, session, node, how):
         call = Call(self.engines[node])
-        ending = submit(call, session.id, Submit()) if how == "completed" else abandon(call, session.id, Abandon())
+        ending = (
+            submit(call, session.id, Submit())
+            if how == "completed"
+            else abandon(call, session.id, Abandon())
+        )
         if session.status not in ("open", how):
             with pytest.raises(Conflict):
                 self.run(ending)
@@ -122,7 +146,10 @@ class Journal(RuleBasedStateMachine):
         answer = self.run(ending)
         if session.status == "open" and how == "completed":
             self.attempts += 1
-            assert (answer["passed"], answer["attempt_id"]) == (len(session.items) % 2 == 0, self.attempts)
+            assert (answer["passed"], answer["attempt_id"]) == (
+                len(session.items) % 2 == 0,
+                self.attempts,
+            )
         assert answer == (session.verdict or answer) and answer["status"] == how
         session.status, session.verdict = how, answer
 

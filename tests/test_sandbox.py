@@ -35,7 +35,9 @@ def observed(server, code, prelude="", state=None):
 
 def test_a_runaway_call_costs_that_call_only(own_server):
     tools = {name: f"state.count = -1; {code}" for name, code in RUNAWAYS.items()}
-    scenario_id = publish(own_server, scenario(tools | {"increment": "return ++state.count;"}, step_budget=10_000))
+    scenario_id = publish(
+        own_server, scenario(tools | {"increment": "return ++state.count;"}, step_budget=10_000)
+    )
     culprit, bystander, neighbour = (Play(own_server, scenario_id) for _ in range(3))
     over = threading.Event()
 
@@ -49,8 +51,13 @@ def test_a_runaway_call_costs_that_call_only(own_server):
         others = thread.submit(go_on)
         try:
             for count, name in enumerate(RUNAWAYS, 1):
-                steps = [{"session_id": neighbour.id, "tool": "increment"}, {"session_id": culprit.id, "tool": name}]
-                innocent, guilty = ok(own_server.agent.post("/api/steps", json={"steps": steps}))["results"]
+                steps = [
+                    {"session_id": neighbour.id, "tool": "increment"},
+                    {"session_id": culprit.id, "tool": name},
+                ]
+                innocent, guilty = ok(own_server.agent.post("/api/steps", json={"steps": steps}))[
+                    "results"
+                ]
                 assert (innocent["observation"], guilty["is_error"]) == (count, True), name
         finally:
             over.set()
@@ -82,7 +89,10 @@ def test_clock_and_randomness_follow_the_seed_and_not_the_host(server, tmp_path)
         assert episode(abroad, 5) == episode(server, 5) != episode(server, 6)
     first, second = episode(server, 5)[0]
     assert first[:4] == ["2020-01-01T12:00:00.000Z", "1/1/2020, 12:00:00 PM", "1,234.5", "i"]
-    assert (first[4:6], second[4]) == (["2025-01-01T00:00:01.000Z", "1/1/2025"], "2025-01-01T00:00:02.000Z")
+    assert (first[4:6], second[4]) == (
+        ["2025-01-01T00:00:01.000Z", "1/1/2025"],
+        "2025-01-01T00:00:02.000Z",
+    )
     assert first[6] != second[6]
     assert verified(tmp_path, env={"TZ": "America/Lima", "PYTHONHASHSEED": "1"})["steps"] == 2
 
@@ -130,17 +140,29 @@ def test_a_change_outside_the_state_works_within_its_call_and_is_gone_after(serv
     ("code", "expected"),
     [
         ("var n = 0; for (i = 0; i < 3; i++) n += i; return n;", 3),
-        ("const o = {}; o.constructor = 1; o.toString = 2; return o;", {"constructor": 1, "toString": 2}),
+        (
+            "const o = {}; o.constructor = 1; o.toString = 2; return o;",
+            {"constructor": 1, "toString": 2},
+        ),
         ("state.constructor = 1; return Object.keys(state);", ["count", "constructor"]),
         ("state.o = JSON.parse('{\"__proto__\": 1}'); return state.o;", {"__proto__": 1}),
-        ("class E extends Error { constructor() { super(); this.name = 'E'; } } return new E().name;", "E"),
+        (
+            "class E extends Error { constructor() { super(); this.name = 'E'; } } return new E().name;",
+            "E",
+        ),
         ("function P() {} P.prototype.hi = () => 1; return new P().hi();", 1),
         ("return Object.prototype.hasOwnProperty.call(state, 'count');", True),
         ("return Object.isFrozen(Object.freeze(state));", True),
         ("return eval('1 + state.count') + new Function('return 2')();", 3),
         ("// An async job, for import.\nreturn 'async';", "async"),
-        ("return [typeof setTimeout, typeof WeakRef, typeof WebAssembly, typeof Temporal];", ["undefined"] * 4),
-        ("state.when = new Date(0); state.gone = undefined; return state;", {"count": 0, "when": "1970-01-01T00:00:00.000Z"}),
+        (
+            "return [typeof setTimeout, typeof WeakRef, typeof WebAssembly, typeof Temporal];",
+            ["undefined"] * 4,
+        ),
+        (
+            "state.when = new Date(0); state.gone = undefined; return state;",
+            {"count": 0, "when": "1970-01-01T00:00:00.000Z"},
+        ),
         ("state.count++;", None),
     ],
 )
@@ -178,7 +200,10 @@ def test_moving_a_subtree_cannot_pass_the_nesting_limit(server):
 
 
 def test_half_an_emoji_becomes_well_formed_text(server):
-    tools = {"cut": "const half = '😀'.slice(0, 1); state[half] = half; return half;", "fail": "throw new Error('😀'[0]);"}
+    tools = {
+        "cut": "const half = '😀'.slice(0, 1); state[half] = half; return half;",
+        "fail": "throw new Error('😀'[0]);",
+    }
     session = play(server, scenario(tools, state={}))
     assert [session.step(tool)["observation"] for tool in tools] == ["\ufffd"] * 2
     assert session.evidence()["final_state"] == {"\ufffd": "\ufffd"}
@@ -191,7 +216,12 @@ def test_the_agent_sees_a_thrown_message_and_the_author_its_line(server):
     assert session.step("refuse")["observation"] == "No such file."
     assert "hidden_name" not in str(session.step("slip")) + str(session.get())
     refused, slipped = (step["fault"] for step in session.evidence()["steps"])
-    assert (refused["prelude"], refused["line"], slipped["prelude"], slipped["line"]) == (True, 4, False, 3)
+    assert (refused["prelude"], refused["line"], slipped["prelude"], slipped["line"]) == (
+        True,
+        4,
+        False,
+        3,
+    )
     assert "hidden_name is not a function" in slipped["detail"]
 
 

@@ -40,7 +40,9 @@ def ref(value):
 def members(pairs, depth):
     if len(pairs) <= 16:
         return b"o" + hashed(b"\2", *(key + pairs[key] for key in sorted(pairs)))
-    buckets = [{k: v for k, v in pairs.items() if hashed(k).hex()[depth] == d} for d in "0123456789abcdef"]
+    buckets = [
+        {k: v for k, v in pairs.items() if hashed(k).hex()[depth] == d} for d in "0123456789abcdef"
+    ]
     return b"o" + hashed(b"\3", *(members(bucket, depth + 1) for bucket in buckets))
 
 
@@ -56,7 +58,9 @@ def test_the_documented_state_vectors_hold():
 
 def test_the_documented_link_vector_holds():
     head = Head("scenario:1", 0, bytes(range(32)))
-    event = link_event(head, "example", 1_700_000_000_000_000, 7, "00" * 16, {"value": payload(b"[1]")})
+    event = link_event(
+        head, "example", 1_700_000_000_000_000, 7, "00" * 16, {"value": payload(b"[1]")}
+    )
     assert event.link.hex() in "".join(PAGE.split())
     assert event.digest.hex() in PAGE and event.body_digest.hex() in PAGE
     assert read_event(event.link + event.body) == event and event.payload == b"[1]"
@@ -83,7 +87,11 @@ def test_a_patched_tree_has_the_digest_of_its_content(seed):
             index = pick.choice([len(items) - 1, pick.randrange(len(items) or 1)])
             if grow or not (items and names):
                 options = [
-                    {"op": "add", "path": f"/list/{index + bool(items) if items else 0}", "value": [turn]},
+                    {
+                        "op": "add",
+                        "path": f"/list/{index + bool(items) if items else 0}",
+                        "value": [turn],
+                    },
                     {"op": "add", "path": f"/map/new{pick.random()}", "value": {"n": turn}},
                 ]
             else:
@@ -101,5 +109,12 @@ def test_a_patched_tree_has_the_digest_of_its_content(seed):
         if turn % 10 == 0:
             kept.append((tree.fork(), copy.deepcopy(state)))
     for fork, then in kept:
-        fork.apply([{"op": "add", "path": "/list/0", "value": 1}, {"op": "add", "path": "/map/z", "value": 1}])
-        assert fork.digest() == content_digest({"list": [1, *then["list"]], "map": then["map"] | {"z": 1}})
+        fork.apply(
+            [
+                {"op": "add", "path": "/list/0", "value": 1},
+                {"op": "add", "path": "/map/z", "value": 1},
+            ]
+        )
+        assert fork.digest() == content_digest(
+            {"list": [1, *then["list"]], "map": then["map"] | {"z": 1}}
+        )

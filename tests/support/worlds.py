@@ -46,11 +46,15 @@ class Play:
     """One session. It follows its server through restarts."""
 
     def __init__(self, server, scenario_id, **request):
-        self.adopt(server, ok(server.agent.post(f"/api/scenarios/{scenario_id}/sessions", json=request)))
+        self.adopt(
+            server, ok(server.agent.post(f"/api/scenarios/{scenario_id}/sessions", json=request))
+        )
 
     def fork(self, **request):
         fork = copy(self)
-        fork.adopt(self.server, ok(self.server.operator.post(f"{self.path}/fork", json=request), 201))
+        fork.adopt(
+            self.server, ok(self.server.operator.post(f"{self.path}/fork", json=request), 201)
+        )
         return fork
 
     def adopt(self, server, started):
