@@ -9,6 +9,7 @@ import uvicorn
 from ..domain.errors import Unavailable
 from ..engine.core import Engine
 from ..engine.sessions.upkeep import keep_up
+from .protocols.openenv_socket import LARGEST_FRAME
 from .rest.access import is_loopback
 from .rest.app import create_app
 from .rest.step_protocol import StepProtocol
@@ -44,7 +45,11 @@ class Server(uvicorn.Server):
             create_app(engine, keyless=is_loopback(host)),
             http=StepProtocol,
             lifespan="off",
-            ws="none",
+            ws="websockets-sansio",
+            ws_max_size=LARGEST_FRAME,
+            ws_per_message_deflate=False,
+            # A client that blocks while its model thinks answers no ping, and has not left.
+            ws_ping_timeout=None,
             access_log=False,
             # The stock configuration would close the log handlers of a program that embeds this.
             log_config=None,

@@ -25,17 +25,23 @@ def _names_this_machine(host: bytes) -> bool:
         return False
 
 
+def bearer(headers: Headers) -> bytes | None:
+    if (authorization := headers.get(b"authorization")) is None:
+        return None
+    scheme, _, secret = authorization.partition(b" ")
+    if scheme.lower() != b"bearer":
+        raise Unauthenticated("Authorization: should be 'Bearer KEY'")
+    return secret.strip()
+
+
 class Access:
     def __init__(self, keyring: Keyring, *, keyless: bool) -> None:
         self._keyring = keyring
         self._keyless = keyless
 
     def caller(self, path: str, headers: Headers) -> Caller:
-        if (authorization := headers.get(b"authorization")) is not None:
-            scheme, _, secret = authorization.partition(b" ")
-            if scheme.lower() != b"bearer":
-                raise Unauthenticated("Authorization: should be 'Bearer KEY'")
-            return self._keyring.identify(secret.strip())
+        if (secret := bearer(headers)) is not None:
+            return self._keyring.identify(secret)
         if not self._keyless:
             if path == "/health":
                 return KEYLESS

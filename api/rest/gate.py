@@ -1,12 +1,29 @@
-"""Every request's way in: who is calling, and under what idempotency key."""
+"""Every request's way in: who is calling, under what idempotency key, and in which protocol."""
+
+import asyncio
+import re
+from functools import partial
+from importlib import import_module
+from typing import Any
 
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from ...domain.errors import SealbookError
+from ...domain.roles import Caller, Role
 from ...engine.core import Engine
 from ...engine.receipts import Call
-from .access import Access
+from ...engine.tool_tokens import PREFIX, ToolTokens
+from ..protocols.openenv_socket import Sockets
+from ..protocols.toolbox import Toolbox
+from .access import Access, bearer
 from .wire import Headers, error_response, idempotency_key
+
+SESSION_MCP = "/api/sessions/{}/mcp"
+RUN_MCP = "/api/v1/simulation-mcp/{}"
+
+_MCP = re.compile("|".join(path.format("([^/]+)") for path in (SESSION_MCP, RUN_MCP))).fullmatch
+# The role reaches a Hue run. It goes no further than the toolbox that the token names.
+_TOKEN_HOLDER = Caller(Role.runner, "token")
 
 
 class Gate:
@@ -14,14 +31,36 @@ class Gate:
         self._engine = engine
         self._access = access
         self._router = router
+        self._mcp: Any = None
+        self.tokens = ToolTokens(engine)
+        self.sockets = Sockets()
 
     def admit(self, path: str, headers: Headers) -> Call:
         return Call(self._engine, self._access.caller(path, headers), idempotency_key(headers))
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        path, headers = scope["path"], dict(scope["headers"])
         try:
-            scope["call"] = self.admit(scope["path"], dict(scope["headers"]))
+            if scope["type"] == "websocket":
+                # One key cannot stand for all of a connection's writes.
+                headers.pop(b"idempotency-key", None)
+                admit = partial(self.admit, path, headers)
+                return await self.sockets.serve(admit, scope, receive, send)
+            if named := _MCP(path):
+                toolbox = self._toolbox((named[1] or named[2]).lower(), headers)
+                # Importing the SDK takes long enough to delay other sessions.
+                self._mcp = self._mcp or await asyncio.to_thread(
+                    import_module, "..protocols.mcp", __package__
+                )
+                return await self._mcp.serve(toolbox, headers, scope, receive, send)
+            scope["call"], scope["gate"] = self.admit(path, headers), self
         except SealbookError as error:
-            await error_response(error.status, str(error))(scope, receive, send)
-        else:
-            await self._router(scope, receive, send)
+            return await error_response(error.status, str(error))(scope, receive, send)
+        return await self._router(scope, receive, send)
+
+    def _toolbox(self, session_id: str, headers: Headers) -> Toolbox:
+        secret = bearer(headers)
+        if secret is None or not secret.startswith(PREFIX.encode()):
+            return Toolbox(self.admit("", headers), session_id)
+        self.tokens.require(secret, session_id)
+        return Toolbox(Call(self._engine, _TOKEN_HOLDER, idempotency_key(headers)), session_id)

@@ -65,7 +65,7 @@ class ActualManifest(CamelInput):
     """The agent that is about to run. What is left out is `missing`, which never matches."""
 
     schema_version: Literal[2] = 2
-    components: dict[Component, Seen] = {}
+    components: dict[Component, Seen] = Field(default={})
     catalogs: list[SeenSurface] = Field(default=[], max_length=64)
     helper_configurations: list[SeenSurface] = Field(default=[], max_length=64)
 

@@ -1,0 +1,101 @@
+"""Routes beside MCP and OpenEnv's socket, which the gate itself serves."""
+
+from importlib.metadata import version
+from typing import Annotated, Any
+
+from pydantic import Field, TypeAdapter
+from typing_extensions import TypedDict
+
+from ...domain.events import Json, timestamp
+from ...domain.session import Status
+from ...domain.validation import Input
+from ...engine.sessions.sealing import up_to_date
+from ...engine.store.transaction import now
+from ...engine.tool_tokens import LIFETIME_S, Grant, expiry
+from ..protocols.openenv import Action
+from ..protocols.openenv_socket import Rpc
+from .gate import SESSION_MCP, Gate
+from .routing import Api, Routes
+
+routes = Routes("Protocols")
+
+
+class TokenRequest(Input):
+    ttl_s: Annotated[int, Field(ge=1, le=86_400)] = LIFETIME_S
+
+
+class McpAccess(TypedDict):
+    url: str
+    token: str
+    expires_at: str
+
+
+class OpenEnvMetadata(TypedDict):
+    name: str
+    description: str
+    version: str
+
+
+class OpenEnvObservation(TypedDict, total=False):
+    """`reset` gives the task, `list_tools` gives `tools`, and `call_tool` the last three."""
+
+    session_id: str
+    instruction: str
+    environment: str | None
+    playbook: str
+    steps_left: int
+    tools: list[Json]
+    tool_name: str
+    result: Any
+    error: Json | None
+
+
+class OpenEnvState(TypedDict, total=False):
+    episode_id: str | None
+    step_count: int
+    session_id: str
+    steps_left: int
+    status: Status
+
+
+def mcp_access(api: Api, path: str, grant: Grant) -> McpAccess:
+    """The URL is this server's as the caller addressed it, also through a proxy that ends TLS."""
+    gate: Gate = api.scope["gate"]
+    scheme = "https" if api.headers.get("x-forwarded-proto") == "https" else api.url.scheme
+    return {
+        "url": f"{scheme}://{api.url.netloc}{path.format(grant.session_id)}",
+        "token": gate.tokens.issue(api.call.caller, grant),
+        "expires_at": timestamp(grant.expires_at),
+    }
+
+
+@routes.add("POST /api/sessions/{session_id}/mcp-token", McpAccess, body=TokenRequest, status=201)
+async def create_mcp_token(api: Api, session_id: str) -> McpAccess:
+    """An MCP endpoint, and a bearer that opens this session's tools there and nothing else."""
+    ttl_s = api.valid(TokenRequest).ttl_s
+    api.engine.sessions.reach(api.call.caller, session_id)
+    session = await up_to_date(api.engine, session_id)
+    receipt = api.call.session_receipt(session, {"mcp token": ttl_s})
+    result = receipt.recall() or await receipt.keep({"expires_at": expiry(session, now(), ttl_s)})
+    return mcp_access(api, SESSION_MCP, Grant(session_id, result["expires_at"]))
+
+
+@routes.add("GET /metadata", OpenEnvMetadata)
+async def get_openenv_metadata() -> OpenEnvMetadata:
+    """For OpenEnv clients, which play over the WebSocket at `/ws`."""
+    description = "Journaled episodes of any runnable scenario. Reset with a scenario_id."
+    return {"name": "sealbook", "description": description, "version": version("sealbook")}
+
+
+@routes.add("GET /schema", dict[str, Json])
+async def get_openenv_schema() -> dict[str, Json]:
+    """The JSON Schemas of OpenEnv's `action`, `observation` and `state`."""
+    shapes = {"action": Action, "observation": OpenEnvObservation, "state": OpenEnvState}
+    return {name: TypeAdapter[Any](shape).json_schema() for name, shape in shapes.items()}
+
+
+@routes.add("POST /mcp", Json, body=Rpc)
+async def call_openenv(api: Api) -> Json:
+    """The JSON-RPC that OpenEnv's `MCPToolClient` sends beside its WebSocket."""
+    gate: Gate = api.scope["gate"]
+    return await gate.sockets.call(api.call, api.valid(Rpc))
