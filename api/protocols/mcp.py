@@ -16,7 +16,6 @@ from mcp_types import (
 )
 from mcp_types.methods import validate_client_request
 from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS
-from pydantic import ValidationError
 from starlette.types import Message, Receive, Scope, Send
 
 from ...domain import exact_json, limits
@@ -107,7 +106,7 @@ def _ordinary_call(toolbox: Toolbox, message: Any, headers: Headers, scope: Scop
     params = request["params"]
     try:
         validate_client_request(_CALL, revision, params)
-    except (KeyError, ValidationError):
+    except (KeyError, ValueError):
         return None
     if revision in HANDSHAKE_PROTOCOL_VERSIONS:
         return revision
