@@ -3,7 +3,6 @@
 import argparse
 import socket
 import subprocess
-import tempfile
 from collections.abc import Callable, Generator
 from contextlib import ExitStack, contextmanager
 from functools import partial
@@ -13,7 +12,7 @@ from pathlib import Path
 import orjson
 
 from harness import load
-from harness.server import SHARED, Server
+from harness.server import SHARED, Server, scratch_server
 from tau_retail.scenarios import scenarios
 
 CLIENTS = 64
@@ -111,9 +110,7 @@ def main() -> None:
     parser.add_argument("--steps", type=int, default=300, help="for each client, in each round")
     options = parser.parse_args()
     with ExitStack() as stack:
-        # Beside the checkout, since a temporary folder may be in memory, where a sync is free.
-        folder = stack.enter_context(tempfile.TemporaryDirectory(dir=Path(__file__).parent))
-        server = stack.enter_context(Server(Path(folder), "--empty"))
+        server = stack.enter_context(scratch_server())
         peer, async_peer = (
             stack.enter_context(openenv(options.peers, style)) for style in ("step", "step_async")
         )

@@ -33,6 +33,12 @@ def parse_slowly(raw: bytes, name: str, *, unique_keys: bool = False) -> Any:
         value = json.loads(raw, object_pairs_hook=_without_repeats if unique_keys else None)
     except RecursionError:
         raise Invalid(f"{name} is {_TOO_DEEP}") from None
+    except json.JSONDecodeError as error:
+        if not error.doc.strip():
+            raise Invalid(f"{name} is empty") from None
+        where = f"line {error.lineno}, column {error.colno}"
+        near = error.doc[max(0, error.pos - 20) : error.pos + 20]
+        raise Invalid(f"{name} is not valid JSON: {error.msg} at {where}, near {near!a}") from None
     except ValueError as error:
         raise Invalid(f"{name} is not valid JSON: {error}") from None
     require_exact(value)

@@ -7,7 +7,7 @@ from pydantic import Field
 from . import limits
 from .events import Json
 from .roles import RoleName
-from .validation import Input, Name, Text
+from .validation import WHOLE, Input, Name, Text
 
 Key = Annotated[str, Field(min_length=1, max_length=256)]
 
@@ -23,7 +23,7 @@ class AgentIdentity(Input):
 class StartSession(AgentIdentity):
     use_memory: bool = False
     params: Json | None = Field(default=None, description="Those left out take their defaults.")
-    seed: int | Key | None = Field(
+    seed: Annotated[int, WHOLE] | Key | None = Field(
         default=None, description="Drives Math.random. Random by default."
     )
 
@@ -57,7 +57,9 @@ class Abandon(Input):
 class Fork(Input):
     """The agent's name, config and label are the parent's where left out."""
 
-    step: Annotated[int, Field(ge=0)] | None = Field(default=None, description="Else the last.")
+    step: Annotated[int, Field(ge=0), WHOLE] | None = Field(
+        default=None, description="Else the last."
+    )
     agent_name: Name | None = None
     agent_config: Json | None = None
     label: Name | None = None
@@ -71,7 +73,7 @@ class ReportAttempt(AgentIdentity):
     )
     trajectory: list[Json] = Field(default_factory=list[Json])
     evaluation: Json | None = None
-    failure_step: Annotated[int, Field(ge=0, le=2**31 - 1)] | None = None
+    failure_step: Annotated[int, Field(ge=0, le=2**31 - 1), WHOLE] | None = None
     failure_reason: str | None = None
     reflection: str | None = None
 

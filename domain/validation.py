@@ -1,9 +1,10 @@
 """The base of every input model, and its errors in words."""
 
+import unicodedata
 from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, TypeVar
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from . import limits
 from .errors import Invalid
@@ -25,9 +26,16 @@ def _not_blank(text: str) -> str:
     return text
 
 
+def _whole(value: object) -> object:
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+WHOLE = BeforeValidator(_whole)
+"""JSON has one kind of number, so 10.0 is an integer."""
+
 Text = Annotated[str, Field(min_length=1), AfterValidator(_not_blank)]
 Name = Annotated[str, Field(min_length=1, max_length=200), AfterValidator(_not_blank)]
-Id = Annotated[int, Field(ge=1, le=limits.SAFE_INTEGER)]
+Id = Annotated[int, Field(ge=1, le=limits.SAFE_INTEGER), WHOLE]
 
 
 class Input(BaseModel):
@@ -60,7 +68,7 @@ def describe(errors: Sequence[Mapping[str, Any]]) -> str:
 
 def folded(name: str) -> str:
     """A tag or domain as it is compared: letter case and stray spaces do not matter."""
-    return " ".join(name.casefold().split())
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
 def first_repeat(names: Sequence[object]) -> object | None:

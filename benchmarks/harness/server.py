@@ -4,6 +4,9 @@ import os
 import signal
 import subprocess
 import sys
+import tempfile
+from collections.abc import Generator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Self
 
@@ -72,3 +75,13 @@ class Server:
 
     def __exit__(self, *_: object) -> None:
         self.stop()
+
+
+@contextmanager
+def scratch_server(*options: str) -> Generator[Server]:
+    """On an empty store beside the checkout: a temporary folder may be in memory, and sync free."""
+    with (
+        tempfile.TemporaryDirectory(dir=Path(__file__).parent) as folder,
+        Server(Path(folder), "--empty", *options) as server,
+    ):
+        yield server
