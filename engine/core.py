@@ -5,7 +5,7 @@ from collections.abc import AsyncGenerator
 from contextlib import AsyncExitStack, asynccontextmanager, closing
 from pathlib import Path
 
-from ..domain.events import Head
+from ..domain.events import Head, Json
 from ..sandbox.pool import Sandbox
 from .judge import Judge
 from .keyring import Keyring, add_key, new_secret
@@ -16,10 +16,14 @@ from .store.folder import Folder, write_private
 from .store.journal import Journal
 from .store.rebuild import bring_up_to_date
 from .store.recorder import Recorder
+from .store.signer import Signer, open_signer
 from .store.transaction import Transaction
+from .store.tree import is_copy
 
 
 class Engine:
+    signer: Signer
+
     def __init__(
         self, folder: Folder, recorder: Recorder, sandbox: Sandbox, judge: Judge | None
     ) -> None:
@@ -56,18 +60,29 @@ async def open_engine(
             parts.push_async_callback(engine.close)
             await parts.enter_async_context(sandbox)
             await _set_up(engine)
+        parts.push_async_callback(engine.signer.try_signing)
+        parts.callback(asyncio.create_task(engine.signer.keep_signing()).cancel)
         yield engine
 
 
 async def _set_up(engine: Engine) -> None:
-    await bring_up_to_date(engine.recorder, engine.journal)
-    if engine.recorder.last_position(log.LOG) < 0:
-        created, secret = log.new_log(engine.folder), new_secret()
-        write_private(engine.folder.operator_key, secret + "\n")
+    folder, recorder = engine.folder, engine.recorder
+    await bring_up_to_date(recorder, engine.journal)
+    if recorder.last_position(log.LOG) < 0:
+        folder.checkpoint.unlink(missing_ok=True)
+        await _admit_operator(engine, "first operator", log.new_log(folder))
+    elif is_copy(recorder.views) and not folder.operator_key.exists():
+        await _admit_operator(engine, "operator after a restore")
+    engine.signer = await open_signer(folder, recorder, engine.journal)
 
-        def create(transaction: Transaction) -> None:
-            transaction.append(Head(log.LOG), log.CREATED, created)
-            add_key(transaction, secret, "operator", "first operator", "local")
 
-        await engine.journal.write(create)
-    log.signing_key(engine.folder, engine.recorder.event(log.LOG, 0).fields())
+async def _admit_operator(engine: Engine, name: str, new_log: Json | None = None) -> None:
+    secret = new_secret()
+    write_private(engine.folder.operator_key, secret + "\n")
+
+    def admit(transaction: Transaction) -> None:
+        if new_log:
+            transaction.append(Head(log.LOG), log.CREATED, new_log)
+        add_key(transaction, secret, "operator", name, "local")
+
+    await engine.journal.write(admit)

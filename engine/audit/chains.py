@@ -1,49 +1,76 @@
-"""Checks every stored byte against its digests, and that no event or leaf is missing."""
+"""Checks every stored byte against its digests, and that no event of a stream is missing."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from itertools import groupby
+from operator import itemgetter
 
 from ...domain import scenario
 from ...domain.errors import Unreadable
 from ...domain.events import NO_LEAF, STEP, Event, Head, digest_of, read_event
+from ...domain.session import STARTED, session_stream
 from ..store import log, values
 from ..store.recorder import Recorder
 from .findings import Findings
 
+_SESSIONS = session_stream("")
 
-def check_chains(recorder: Recorder, upto: int, findings: Findings) -> set[str]:
-    """Gives the streams that are broken."""
-    broken: set[str] = set()
-    head = Head("")
-    leaves = last_leaf = 0
-    for stream, position, kind, leaf, stored in recorder.rows_by_stream(upto):
+
+@dataclass
+class Chains:
+    streams: int = 0
+    leaves: int = 0
+    types: Counter[str] = field(default_factory=Counter[str])
+    sessions: list[tuple[str, int]] = field(default_factory=list[tuple[str, int]])
+    """Each intact session's stream, and the bytes in it."""
+    loose: list[str] = field(default_factory=list[str])
+    """The streams that end in a step, which no leaf of theirs covers."""
+
+
+def check_chains(recorder: Recorder, findings: Findings) -> Chains:
+    chains = Chains()
+    for stream, rows in groupby(recorder.rows_by_stream(), itemgetter(0)):
+        head, size, kind = Head(stream), 0, ""
+        for _, position, kind, leaf, stored in rows:
+            chains.types[kind] += 1
+            chains.leaves += leaf is not None
+            size += len(stored)
+            try:
+                event = read_event(stored)
+                filed = (stream, position, kind, NO_LEAF if leaf is None else leaf)
+                problem = _problem(event, head) if filed == _place(event) else _MISFILED
+                head = event.head
+            except (Unreadable, ValueError, LookupError, TypeError) as error:
+                problem = f"it cannot be read ({error})"
+            if problem:
+                findings.break_stream(stream, position, kind, problem)
+        chains.streams += 1
+        if stream.startswith(_SESSIONS) and stream not in findings.broken:
+            chains.sessions.append((stream, size))
+        if kind == STEP:
+            chains.loose.append(stream)
+    findings.checked["events"] += chains.types.total()
+    return chains
+
+
+def check_stream(stream: str, events: Iterable[Event], findings: Findings) -> None:
+    head = Head(stream)
+    for event in events:
+        if problem := _problem(event, head) if event.stream == stream else _MISFILED:
+            findings.break_stream(stream, event.position, event.type, problem)
+        head = event.head
         findings.checked["events"] += 1
-        if leaf is not None:
-            leaves, last_leaf = leaves + 1, max(last_leaf, leaf)
-        if stream in broken:
-            continue
-        if stream != head.stream:
-            head = Head(stream)
-        try:
-            event = read_event(stored)
-            filed = (stream, position, kind, NO_LEAF if leaf is None else leaf)
-            problem = _problem(event, head, filed)
-            head = event.head
-        except (Unreadable, ValueError, LookupError) as error:
-            problem = f"it cannot be read ({error})"
-        if problem:
-            broken.add(stream)
-            step = position if kind == STEP else None
-            findings.fail("integrity", stream, f"event {position}: {problem}", step)
-    findings.checked["leaves"] = leaves
-    if last_leaf + 1 != leaves or recorder.last_position(log.LOG) < 0:
-        problem = (
-            f"events are missing: it holds {leaves} leaves, and the last is number {last_leaf}"
-        )
-        findings.fail("integrity", log.LOG, problem)
-    return broken
 
 
-def _problem(event: Event, head: Head, filed: tuple[str, int, str, int]) -> str | None:
-    if (event.stream, event.position, event.type, event.leaf) != filed:
-        return "its link names another place than the one it is stored in"
+_MISFILED = "its link names another place than the one it is stored in"
+
+
+def _place(event: Event) -> tuple[str, int, str, int]:
+    return event.stream, event.position, event.type, event.leaf
+
+
+def _problem(event: Event, head: Head) -> str | None:
     if event.position != head.position + 1:
         return f"event {head.position + 1} before it is missing"
     if event.previous != head.digest:
@@ -52,10 +79,16 @@ def _problem(event: Event, head: Head, filed: tuple[str, int, str, int]) -> str 
         return "its body does not match its digest"
     if (event.type == STEP) != (event.leaf == NO_LEAF):
         return "every event but a step must be a leaf"
+    in_session = event.stream.startswith(_SESSIONS)
+    if (event.type == STARTED) != (in_session and event.position == 0):
+        return "a session's first event, and no other, must start it"
+    if event.type == STEP:
+        return None if in_session else "a step must be in a session"
     if (event.leaf == 0) != (event.type == log.CREATED):
         return "the first leaf, and no other, must create the log"
+    fields = event.fields()
     if event.type == values.STORED and digest_of(event.payload) != event.subject:
         return "its value does not match the digest that it is stored under"
-    if event.type == scenario.PUBLISHED and digest_of(event.payload) != event.fields()["digest"]:
+    if event.type == scenario.PUBLISHED and digest_of(event.payload) != fields["digest"]:
         return "its content does not match the version's digest"
     return None

@@ -25,7 +25,8 @@ async def verify(
     recorder: Recorder, sandbox: Sandbox, on_session: Callable[[], None] = lambda: None
 ) -> Findings:
     findings, catalog = Findings(), Catalog(recorder)
-    broken = check_chains(recorder, recorder.max_notification_id() or 0, findings)
+    check_chains(recorder, findings)
+    broken = findings.broken
     starts = recorder.leaves(kind=STARTED, skip=broken)
 
     async def replay_some() -> None:

@@ -3,12 +3,14 @@
 import fcntl
 import os
 import tempfile
+import zlib
 from collections.abc import Generator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from ...domain.errors import Unreadable
+from ...domain.notes import Checkpoint, read_key
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,14 @@ class Folder:
     @property
     def verifier_key(self) -> Path:
         return self.path / "signing.pub"
+
+    @property
+    def checkpoint(self) -> Path:
+        """The latest one. It shows when an older journal has been put back beside it."""
+        return self.path / "checkpoint"
+
+    def noted_checkpoint(self) -> Checkpoint | None:
+        return read_checkpoint(self.checkpoint) if self.checkpoint.exists() else None
 
     def require_journal(self) -> None:
         if not self.journal.is_file():
@@ -55,15 +65,47 @@ class Folder:
             os.close(handle)
 
 
-def write_private(path: Path, text: str) -> None:
-    """The file is whole and on disk, or not there."""
-    with tempfile.NamedTemporaryFile("w", dir=path.parent, delete=False) as file:
-        file.write(text)
-        file.flush()
-        os.fsync(file.fileno())
-    Path(file.name).replace(path)
-    folder = os.open(path.parent, os.O_RDONLY)
+def read_checkpoint(path: Path) -> Checkpoint:
+    with reading(path):
+        return Checkpoint.read(path.read_text("utf-8").strip() + "\n")
+
+
+def read_verifier_key(path: Path) -> str:
+    with reading(path):
+        key = path.read_text("utf-8").strip()
+        read_key(key)
+        return key
+
+
+@contextmanager
+def reading(path: Path) -> Generator[None]:
     try:
-        os.fsync(folder)
+        yield
+    except (OSError, EOFError, zlib.error, UnicodeError, Unreadable) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise Unreadable(f"cannot read {path}: {cause}") from None
+
+
+def write_private(path: Path, text: str) -> None:
+    with replacing(path) as draft:
+        draft.write_text(text, "utf-8")
+
+
+@contextmanager
+def replacing(path: Path) -> Generator[Path]:
+    """Gives a private file to fill. `path` is then whole and on disk, or as it was."""
+    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".draft-") as drafts:
+        draft = Path(drafts, path.name)
+        draft.touch(mode=0o600)
+        yield draft
+        _sync(draft)
+        draft.replace(path)
+    _sync(path.parent)
+
+
+def _sync(path: Path) -> None:
+    handle = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(handle)
     finally:
-        os.close(folder)
+        os.close(handle)

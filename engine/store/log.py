@@ -1,4 +1,4 @@
-"""The journal's first event, which names the log and its public key."""
+"""The `log` stream, whose events name the log and its public key."""
 
 import secrets
 
@@ -7,15 +7,19 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from ...domain.errors import Unreadable
 from ...domain.events import Json
-from ...domain.notes import verifier_key
+from ...domain.notes import read_key, verifier_key
 from .folder import Folder, write_private
 
 LOG = "log"
 CREATED = "log_created"
+CONTINUED = "log_continued"
 
 
-def new_log(folder: Folder) -> Json:
-    """The first event's fields. Its private key is on disk by then."""
+def new_log(folder: Folder, old: Json | None = None) -> Json:
+    """A log's name and key. The private key is on disk by then.
+
+    After an `old` log with the same private key, auditors can keep the public key that they have.
+    """
     if not folder.signing_key.exists():
         pem = Ed25519PrivateKey.generate().private_bytes(
             serialization.Encoding.PEM,
@@ -24,12 +28,15 @@ def new_log(folder: Folder) -> Json:
         )
         write_private(folder.signing_key, pem.decode())
     name = f"sealbook/{secrets.token_hex(16)}"
-    return {"name": name, "key": verifier_key(name, _read(folder).public_key().public_bytes_raw())}
+    public = _read(folder).public_key().public_bytes_raw()
+    if old and read_key(old["key"])[1] == public:
+        return {"name": name, "key": old["key"]}
+    return {"name": name, "key": verifier_key(name, public)}
 
 
 def signing_key(folder: Folder, log: Json) -> Ed25519PrivateKey:
     key = _read(folder)
-    if verifier_key(log["name"], key.public_key().public_bytes_raw()) != log["key"]:
+    if key.public_key().public_bytes_raw() != read_key(log["key"])[1]:
         raise Unreadable(f"{folder.signing_key} is not the key that this journal names")
     if not folder.verifier_key.exists() or folder.verifier_key.read_text().strip() != log["key"]:
         write_private(folder.verifier_key, log["key"] + "\n")

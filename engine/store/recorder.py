@@ -1,19 +1,23 @@
 """The event table on SQLite: `eventsourcing`'s recorder, with a transaction that we own."""
 
 import sqlite3
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterable, Iterator
+from contextlib import closing
 from pathlib import Path
+from typing import NamedTuple
 
 from eventsourcing.sqlite import SQLiteApplicationRecorder, SQLiteDatastore
 from sqlalchemy import Connection, StaticPool, create_engine
 
 from ...domain.errors import Unreadable
 from ...domain.events import FORMAT, NO_LEAF, Event, read_event, require_known_format
+from . import tables
 from .checkpointer import Checkpointer
 
 # A step can be megabytes, so a reader holds only so many at once.
 _PAGE = 64
 _LAST = 2**62
+_LONGEST_LINK = 1024
 # A position that does not follow becomes NULL, and the row is then left out.
 _INSERT = (
     "INSERT OR IGNORE INTO stored_events VALUES (?1, (SELECT ?2 WHERE ?2 = coalesce((SELECT "
@@ -33,10 +37,22 @@ def attach(raw: sqlite3.Connection) -> Connection:
     return engine.connect()
 
 
+class Place(NamedTuple):
+    """All that another thread or process needs in order to read the same events."""
+
+    path: Path
+    upto: int | None = None
+    """The last notification id that is seen. Without it, the journal is seen as it grows."""
+
+    def open(self) -> "Recorder":
+        return Recorder(*self)
+
+
 class Recorder(SQLiteApplicationRecorder):
     """Reads see only what is committed: they have connections of their own."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, upto: int | None = None) -> None:
+        self.place = Place(path.absolute(), upto)
         super().__init__(SQLiteDatastore(str(path), originator_id_type="text", lock_timeout=30))
         self._reader = sqlite3.connect(path, isolation_level=None, timeout=30)
         self._writer = sqlite3.connect(path, isolation_level=None, timeout=30)
@@ -49,6 +65,19 @@ class Recorder(SQLiteApplicationRecorder):
         self._checkpointer = Checkpointer(path)
         self.views = attach(self._reader)
         self.views_to_write = attach(self._writer)
+        tables.metadata.create_all(self.views_to_write)
+        # Waiting for another process must not block the event loop: see `begin`.
+        self._writer.execute("PRAGMA busy_timeout = 0")
+        if upto is not None:
+            # Hides the table from every query. An open transaction would stop the log's reuse.
+            self._reader.execute(
+                "CREATE TEMP VIEW stored_events AS "
+                f"SELECT * FROM main.stored_events WHERE +rowid <= {upto:d}"
+            )
+
+    def as_of_now(self) -> Place:
+        """The events so far, whatever is written later."""
+        return self.place._replace(upto=self.place.upto or self.max_notification_id() or 0)
 
     def construct_create_table_statements(self) -> list[str]:
         return [
@@ -79,8 +108,6 @@ class Recorder(SQLiteApplicationRecorder):
             for statement in self.create_table_statements:
                 run(statement)
             run("COMMIT")
-        # Waiting for another process must not block the event loop: see `begin`.
-        run("PRAGMA busy_timeout = 0")
 
     def close(self) -> None:
         self._checkpointer.close()
@@ -112,10 +139,18 @@ class Recorder(SQLiteApplicationRecorder):
 
     def insert(self, event: Event) -> None:
         """Appends an event, provided that it directly follows its stream's last."""
-        leaf = None if event.leaf == NO_LEAF else event.leaf
-        row = (event.stream, event.position, event.type, event.link + event.body, leaf)
-        if not self._writer.execute(_INSERT, row).rowcount:
+        if not self._writer.execute(_INSERT, _row(event)).rowcount:
             raise Stale(event.stream)
+
+    def load(self, events: Iterable[Event]) -> int:
+        """Inserts another journal's events as they are. Gives how many found their place free."""
+        query = "INSERT OR IGNORE INTO stored_events VALUES (?, ?, ?, ?, ?)"
+        return self._writer.executemany(query, map(_row, events)).rowcount
+
+    def copy_to(self, path: Path) -> None:
+        """The whole database as of one moment, while writers go on."""
+        with closing(sqlite3.connect(path)) as copy:
+            self._reader.backup(copy)
 
     def _side(self, locked: bool) -> sqlite3.Connection:
         """A `locked` read is made inside the open transaction."""
@@ -136,6 +171,8 @@ class Recorder(SQLiteApplicationRecorder):
 
     def stream(self, stream: str, start: int = 0, stop: int = _LAST) -> Iterator[Event]:
         """The events from position `start` to `stop`, both included."""
+        if self.place.upto is not None:
+            stop = min(stop, self.last_position(stream))
         while start <= stop:
             stored = self.select_events(stream, gt=start - 1, lte=stop, limit=_PAGE)
             yield from (read_event(row.state) for row in stored)
@@ -170,14 +207,29 @@ class Recorder(SQLiteApplicationRecorder):
             yield from (read_event(state) for _, stream, state in rows if stream not in skip)
             start = rows[-1][0] + 1
 
-    def rows_by_stream(self, upto: int) -> Iterator[tuple[str, int, str, int | None, bytes]]:
-        """Every row as it is stored, up to a notification id, for those who trust none of it."""
+    def leaf_digests(
+        self, start: int, stop: int, *, locked: bool = False
+    ) -> list[tuple[int, bytes]]:
+        query = (
+            f"SELECT leaf, substr(CAST(state AS BLOB), 1, {_LONGEST_LINK}) FROM stored_events "
+            "WHERE leaf >= ? AND leaf < ?"
+        )
+        rows = self._side(locked).execute(query, (start, stop)).fetchall()
+        return [(leaf, read_event(beginning).digest) for leaf, beginning in rows]
+
+    def rows_by_stream(self) -> Iterator[tuple[str, int, str, int | None, bytes]]:
+        """Every row as it is stored, in the order of the streams' names as bytes."""
         query = (
             "SELECT originator_id, originator_version, topic, leaf, CAST(state AS BLOB) "
             "FROM stored_events WHERE (originator_id, originator_version) > (?, ?) "
-            f"AND +rowid <= ? ORDER BY originator_id, originator_version LIMIT {_PAGE}"
+            f"ORDER BY originator_id, originator_version LIMIT {_PAGE}"
         )
         after = ("", -_LAST)
-        while rows := self._reader.execute(query, (*after, upto)).fetchall():
+        while rows := self._reader.execute(query, after).fetchall():
             yield from rows
             after = rows[-1][:2]
+
+
+def _row(event: Event) -> tuple[str, int, str, bytes, int | None]:
+    leaf = None if event.leaf == NO_LEAF else event.leaf
+    return event.stream, event.position, event.type, event.link + event.body, leaf

@@ -57,6 +57,12 @@ class Transaction:
         self._next_leaf()
         return self._recorder.views_to_write
 
+    @property
+    def unviewed(self) -> Connection:
+        """For the tables that are neither events nor views."""
+        self._save()
+        return self._recorder.views_to_write
+
     def swap_views(self, shadow: Connection) -> int:
         """Replaces the views with a shadow's, and applies the events that it lacks."""
         self._save()

@@ -1,0 +1,1 @@
+"""Bundles: a journal, or a part of it, as one signed file. See docs/bundle-format.md."""

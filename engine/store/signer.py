@@ -1,0 +1,89 @@
+"""Signs the log's head, in writes of its own. Steps are no leaves, so they never cause one."""
+
+import asyncio
+import logging
+from functools import partial
+
+from ...domain.errors import SealbookError, Unreadable
+from ...domain.events import Json
+from ...domain.notes import Checkpoint
+from . import log
+from .folder import Folder, write_private
+from .journal import Journal
+from .recorder import Recorder
+from .transaction import Transaction
+from .tree import StoredTree, is_copy, keep_checkpoint, latest_checkpoint
+
+_EVERY_S = 0.5
+_AFTER_FAILURE_S = 10.0
+# Bounds how long one write holds the lock and the event loop.
+_LEAVES_AT_ONCE = 2048
+
+
+class Signer:
+    def __init__(self, folder: Folder, recorder: Recorder, journal: Journal, named: Json) -> None:
+        """`named` has the log's `name` and `key`."""
+        self._folder, self._recorder, self._journal = folder, recorder, journal
+        self._name, self._key = named["name"], named["key"]
+        self._private = log.signing_key(folder, named)
+        self._noted: Checkpoint | None = None
+
+    def sign(self, transaction: Transaction, size: int) -> Checkpoint:
+        """Signs the first `size` leaves, provided that the last checkpoint still holds."""
+        last = latest_checkpoint(transaction.unviewed)
+        tree = StoredTree(self._recorder, locked=True)
+        if last and not tree.extends(last):
+            raise Unreadable(
+                f"the journal no longer holds the {last.size} leaves that were last signed; "
+                "run `sealbook verify`, and restore a backup"
+            )
+        signed = Checkpoint(self._name, size, tree.root(size)).signed(self._key, self._private)
+        if last is None or size > last.size:
+            keep_checkpoint(transaction.unviewed, signed)
+        return signed
+
+    async def checkpoint(self) -> Checkpoint:
+        """One that covers every leaf so far."""
+        leaves, last = self._recorder.leaf_count(), latest_checkpoint(self._recorder.views)
+        while last is None or last.size < leaves:
+            size = min(leaves, (last.size if last else 0) + _LEAVES_AT_ONCE)
+            last = await self._journal.write(partial(self.sign, size=size))
+        if last != self._noted:
+            self._noted = last
+            await asyncio.to_thread(write_private, self._folder.checkpoint, last.note)
+        return last
+
+    async def keep_signing(self) -> None:
+        while True:
+            await asyncio.sleep(_EVERY_S)
+            if not await self.try_signing():
+                await asyncio.sleep(_AFTER_FAILURE_S)
+
+    async def try_signing(self) -> bool:
+        """What is left unsigned is safe on disk, and the next writer signs it."""
+        try:
+            await self.checkpoint()
+        except (SealbookError, OSError) as error:
+            logging.getLogger(__name__).error("the log could not be signed: %s", error)
+            return False
+        return True
+
+
+async def open_signer(folder: Folder, recorder: Recorder, journal: Journal) -> Signer:
+    """A copy goes on under a new name, or two histories would be signed under one."""
+    noted = folder.noted_checkpoint()
+    named = recorder.event(log.LOG, recorder.last_position(log.LOG)).fields()
+    last, tree = latest_checkpoint(recorder.views), StoredTree(recorder)
+    lost = noted if noted and not tree.extends(noted) else None
+    if last and (is_copy(recorder.views) or lost or not tree.extends(last)):
+        # With a journal that fails its own checkpoint, this is refused as it signs.
+        cited = {"continues": last.note, "lost": lost and lost.note}
+        fields = log.new_log(folder, named) | cited
+        signer = Signer(folder, recorder, journal, fields)
+        await journal.write(
+            lambda lock: signer.sign(lock, lock.extend(log.LOG, log.CONTINUED, fields).leaf + 1)
+        )
+    else:
+        signer = Signer(folder, recorder, journal, named)
+    await signer.checkpoint()
+    return signer
