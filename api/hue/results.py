@@ -1,0 +1,86 @@
+"""Routes for evaluation runs, their subjects and their results."""
+
+from typing import Annotated
+
+from fastapi import Query
+
+from ...domain.evaluation.answers import (
+    EvaluationItem,
+    EvaluationResult,
+    EvaluationRun,
+    PendingScore,
+    ResultIds,
+    ResultSummary,
+    Subject,
+)
+from ...domain.evaluation.requests import CreateEvaluationRun, SubmitResults
+from ...domain.evaluation.scores import Score
+from ...domain.hue.wire import PAGE, Uuid, UuidPage
+from ...domain.roles import Role
+from ...engine.evaluation import executions, results, runs
+from ...projections.paging import Window
+from ..rest.routing import Api
+from .common import After, HueRoutes, PageLimit, PathUuid, keyed
+
+routes = HueRoutes("Evaluation results")
+
+
+@routes.add(
+    "POST /evaluation-runs", EvaluationRun, body=CreateEvaluationRun, status=201, errors=(404,)
+)
+async def create_evaluation_run(api: Api) -> EvaluationRun:
+    """For scoring existing subjects again. No agent runs."""
+    request = api.valid(CreateEvaluationRun)
+    return await runs.create_run(keyed(api, request.idempotency_key), request)
+
+
+@routes.add("GET /evaluation-runs/{run_id}", EvaluationRun)
+async def get_evaluation_run(api: Api, run_id: PathUuid) -> EvaluationRun:
+    return runs.get_run(api.engine, run_id)
+
+
+@routes.add("GET /evaluation-runs/{run_id}/items", UuidPage[EvaluationItem])
+async def list_evaluation_items(
+    api: Api, run_id: PathUuid, limit: PageLimit = PAGE, after: After = None
+) -> UuidPage[EvaluationItem]:
+    return runs.list_items(api.engine, run_id, Window(limit, after))
+
+
+@routes.add("GET /evaluation-subjects/{subject_id}", Subject)
+async def get_evaluation_subject(api: Api, subject_id: PathUuid) -> Subject:
+    return executions.get_subject(api.engine, subject_id)
+
+
+@routes.add("POST /evaluation-runs/{run_id}/results", ResultIds, body=SubmitResults, status=201)
+async def submit_evaluation_results(api: Api, run_id: PathUuid) -> ResultIds:
+    """Of built-in and local scorers. All are stored, or none."""
+    request = api.valid(SubmitResults)
+    return await results.submit(keyed(api, request.idempotency_key), run_id, request)
+
+
+@routes.add("GET /evaluation-runs/{run_id}/results", UuidPage[ResultSummary])
+async def list_evaluation_results(
+    api: Api, run_id: PathUuid, limit: PageLimit = PAGE, after: After = None
+) -> UuidPage[ResultSummary]:
+    return results.list_results(api.engine, run_id, Window(limit, after))
+
+
+@routes.add("GET /evaluation-results/{result_id}", EvaluationResult)
+async def get_evaluation_result(api: Api, result_id: PathUuid) -> EvaluationResult:
+    return results.get_result(api.engine, result_id)
+
+
+@routes.add("GET /manual-scores", UuidPage[PendingScore], role=Role.operator)
+async def list_manual_scores(
+    api: Api,
+    run_id: Annotated[Uuid | None, Query(alias="runId")] = None,
+    limit: PageLimit = PAGE,
+    after: After = None,
+) -> UuidPage[PendingScore]:
+    """The scores that wait for a person, oldest first."""
+    return results.list_manual(api.engine, Window(limit, after), run_id)
+
+
+@routes.add("POST /manual-scores/{score_id}", EvaluationResult, role=Role.operator, body=Score)
+async def give_manual_score(api: Api, score_id: PathUuid) -> EvaluationResult:
+    return await results.score_by_hand(api.call, score_id, api.valid(Score))

@@ -1,0 +1,60 @@
+"""Routes for OpenTelemetry's exports, and for reading a trace."""
+
+import asyncio
+from importlib import import_module
+from typing import Annotated, Any
+
+from fastapi import Path, Query, Response
+from fastapi.responses import JSONResponse
+
+from ...domain.evaluation.answers import Spans, TraceReceipt
+from ...domain.evaluation.requests import TraceId
+from ...domain.events import Json
+from ...engine.evaluation import traces
+from ..rest.routing import Api
+from ..rest.wire import read_body
+from .common import HueRoutes, PathUuid
+
+routes = HueRoutes("Traces")
+
+_PROTOBUF = "application/x-protobuf"
+
+
+async def _exported(api: Api, reader: str) -> dict[str, list[Json]]:
+    # Importing protobuf and parsing with it both take long enough to delay other calls.
+    otlp: Any = await asyncio.to_thread(import_module, ".otlp", traces.__package__)
+    body = await read_body(api.receive, dict(api.scope["headers"]), otlp.EXPORT_BYTES)
+    encoding = api.headers.get("Content-Encoding", "identity")
+    return await asyncio.to_thread(getattr(otlp, reader), body, encoding)
+
+
+@routes.add("POST /otlp/v1/traces", None, media_type=_PROTOBUF, errors=(413,))
+async def export_spans(api: Api) -> Response:
+    """OTLP over HTTP: protobuf, plain or gzipped."""
+    await traces.receive_spans(api.call, await _exported(api, "read_spans"))
+    return Response(media_type=_PROTOBUF)
+
+
+@routes.add("POST /otlp/v1/logs", None, media_type=_PROTOBUF, errors=(413,))
+async def export_logs(api: Api) -> Response:
+    """OTLP over HTTP: protobuf, plain or gzipped."""
+    await traces.receive_logs(api.call, await _exported(api, "read_logs"))
+    return Response(media_type=_PROTOBUF)
+
+
+@routes.add("GET /traces/{trace_id}/receipt", TraceReceipt)
+async def get_trace_receipt(
+    api: Api,
+    trace_id: Annotated[TraceId, Path()],
+    expected: Annotated[list[str] | None, Query(alias="expectedSpanId", max_length=100)] = None,
+) -> TraceReceipt | Response:
+    origin = str(api.base_url).rstrip("/")
+    missing = {"error": f"there is no trace {trace_id}", "code": "TRACE_NOT_FOUND"}
+    found = traces.receipt(api.engine, trace_id, expected or [], origin)
+    return found or JSONResponse(missing, 404)
+
+
+@routes.add("GET /experiment-executions/{execution_id}/spans", Spans)
+async def list_execution_spans(api: Api, execution_id: PathUuid) -> Json:
+    """The spans of the trace that it named when it started."""
+    return {"items": traces.spans_of(api.engine, execution_id)}

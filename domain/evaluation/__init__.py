@@ -1,0 +1,1 @@
+"""Datasets, scorers and experiments, as Hue's protocol has them."""

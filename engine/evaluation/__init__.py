@@ -1,0 +1,1 @@
+"""Datasets, scorers, experiments, their results and their traces."""

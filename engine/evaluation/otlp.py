@@ -1,0 +1,128 @@
+"""Reads OTLP's protobuf messages into plain records, grouped by trace."""
+
+import base64
+import math
+import zlib
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Any
+
+from google.protobuf.message import DecodeError
+from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+
+from ...domain import limits
+from ...domain.errors import Invalid, TooLarge
+from ...domain.events import Json
+
+EXPORT_BYTES = 8 * limits.MIB
+EXPORT_RECORDS = 10_000
+
+_NO_TRACE = "0" * 32
+_STATUS = {1: "ok", 2: "error"}
+
+
+def read_spans(body: bytes, encoding: str) -> dict[str, list[Json]]:
+    request = _parsed(ExportTraceServiceRequest(), body, encoding)
+    found = [
+        (span, resource, scope)
+        for resource in request.resource_spans
+        for scope in resource.scope_spans
+        for span in scope.spans
+    ]
+    if any(len(span.trace_id) != 16 or len(span.span_id) != 8 for span, *_ in found):
+        raise Invalid("a span needs a trace id of 16 bytes and a span id of 8")
+    return _by_trace(found, _span)
+
+
+def read_logs(body: bytes, encoding: str) -> dict[str, list[Json]]:
+    request = _parsed(ExportLogsServiceRequest(), body, encoding)
+    found = [
+        (record, resource, scope)
+        for resource in request.resource_logs
+        for scope in resource.scope_logs
+        for record in scope.log_records
+    ]
+    return _by_trace(found, _log)
+
+
+def _parsed(message: Any, body: bytes, encoding: str) -> Any:
+    if encoding not in ("gzip", "identity"):
+        raise Invalid("Content-Encoding: should be gzip, or absent")
+    try:
+        if encoding == "gzip":
+            unpacker = zlib.decompressobj(zlib.MAX_WBITS | 16)
+            body = unpacker.decompress(body, EXPORT_BYTES + 1)
+            if len(body) > EXPORT_BYTES:
+                raise TooLarge(f"the body unpacks to over {EXPORT_BYTES // limits.MIB} MiB")
+            if not unpacker.eof:
+                raise Invalid("the body: its gzip stream is cut short")
+        message.ParseFromString(body)
+    except (zlib.error, DecodeError):
+        raise Invalid("the body: should be an OTLP export request, as protobuf") from None
+    return message
+
+
+def _by_trace(found: list[tuple[Any, Any, Any]], read: Any) -> dict[str, list[Json]]:
+    if len(found) > EXPORT_RECORDS:
+        raise TooLarge(f"one export holds at most {EXPORT_RECORDS:,} records")
+    traces: dict[str, list[Json]] = defaultdict(list)
+    for record, resource, scope in found:
+        names = (pair.value for pair in resource.resource.attributes if pair.key == "service.name")
+        service = next((name.string_value[:200] for name in names), None)
+        trace_id = record.trace_id.hex() if len(record.trace_id) == 16 else _NO_TRACE
+        traces[trace_id].append(
+            read(record) | {"service": service, "scope": scope.scope.name[:200]}
+        )
+    return traces
+
+
+def _span(span: Any) -> Json:
+    return {
+        "spanId": span.span_id.hex(),
+        "parentSpanId": span.parent_span_id.hex() or None,
+        "name": span.name,
+        "startNs": str(span.start_time_unix_nano),
+        "endNs": str(span.end_time_unix_nano),
+        "status": _STATUS.get(span.status.code, "unset"),
+        "statusMessage": span.status.message,
+        "attributes": _members(span.attributes),
+        "events": [
+            {"name": e.name, "timeNs": str(e.time_unix_nano), "attributes": _members(e.attributes)}
+            for e in span.events
+        ],
+    }
+
+
+def _log(record: Any) -> Json:
+    return {
+        "spanId": record.span_id.hex() or None,
+        "name": record.event_name,
+        "timeNs": str(record.time_unix_nano or record.observed_time_unix_nano),
+        "severity": record.severity_number,
+        "body": _value(record.body),
+        "attributes": _members(record.attributes),
+    }
+
+
+def _members(pairs: Iterable[Any]) -> Json:
+    return {pair.key: _value(pair.value) for pair in pairs}
+
+
+def _value(wrapper: Any) -> Any:
+    """What JSON cannot hold exactly becomes text."""
+    kind = wrapper.WhichOneof("value")
+    value = kind and getattr(wrapper, kind)
+    match kind:
+        case "array_value":
+            return [_value(item) for item in value.values]
+        case "kvlist_value":
+            return _members(value.values)
+        case "bytes_value":
+            return base64.b64encode(value).decode()
+        case "int_value" if abs(value) > limits.SAFE_INTEGER:
+            return str(value)
+        case "double_value" if not math.isfinite(value):
+            return str(value)
+        case _:
+            return value

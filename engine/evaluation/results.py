@@ -1,0 +1,133 @@
+"""Results: one score for each item and scorer version, which is never replaced."""
+
+from typing import Any
+
+from sqlalchemy import select
+
+from ...domain.errors import Conflict, Invalid
+from ...domain.evaluation import events
+from ...domain.evaluation.answers import EvaluationResult, PendingScore, ResultIds, ResultSummary
+from ...domain.evaluation.requests import SubmitResults, SubmittedResult
+from ...domain.evaluation.scorers import DEFERRED
+from ...domain.evaluation.scores import Score
+from ...domain.events import Json
+from ...domain.hue.wire import UuidPage
+from ...projections.datasets import find, first
+from ...projections.experiments import deferred, items, pins, results, runs
+from ...projections.paging import Window
+from ...projections.tables import AnyRow
+from ...projections.uuid_paging import uuid_page
+from ..core import Engine
+from ..receipts import Call
+from ..store.transaction import Transaction
+from . import scorers
+from .registry import fields_at
+from .runs import run_stream
+
+
+def record(transaction: Transaction, run_id: str, item_id: str, pin: str, content: Json) -> str:
+    """`content` holds the `score`, and says `by` whom it is."""
+    result_id = events.derived_id(item_id, pin)
+    if first(transaction.views, results, id=result_id):
+        raise Conflict(
+            f"item {item_id} already has a result of scorer version {pin}; "
+            "a new evaluation run can score its subject again"
+        )
+    fields = {"id": result_id, "item_id": item_id, "scorer_version_id": pin}
+    transaction.extend(run_stream(run_id), events.RESULT_RECORDED, fields | content)
+    return result_id
+
+
+async def submit(call: Call, run_id: str, request: SubmitResults) -> ResultIds:
+    engine = call.engine
+
+    def checked(result: SubmittedResult) -> Json:
+        find(engine.views, items, result.evaluation_item_id, run_id=run_id)
+        if not first(engine.views, pins, run_id=run_id, scorer_version_id=result.scorer_version_id):
+            raise Invalid(f"scorerVersionId: this run does not pin {result.scorer_version_id}")
+        definition = scorers.get_version(engine, result.scorer_version_id)["definition"]
+        if definition["kind"] in DEFERRED:
+            raise Invalid("scorerVersionId: only a person or the judge gives this scorer's results")
+        if result.source_digest != definition.get("sourceDigest"):
+            raise Invalid("sourceDigest: should be that of the pinned code, and absent otherwise")
+        return {"score": result.of(definition), "by": call.caller.name}
+
+    find(engine.views, runs, run_id)
+    given = [(r.evaluation_item_id, r.scorer_version_id, checked(r)) for r in request.results]
+
+    def decide(transaction: Transaction) -> Json:
+        return {"ids": [record(transaction, run_id, *result) for result in given]}
+
+    receipt = call.receipt(f"results of {run_id}", request.model_dump())
+    return ResultIds(**await receipt.write(decide))
+
+
+async def score_by_hand(call: Call, pending_id: str, score: Score) -> EvaluationResult:
+    """The result gets the id that it had while it was pending."""
+    due = find(call.engine.views, deferred, pending_id, kind="manual")
+    definition = scorers.get_version(call.engine, due.scorer_version_id)["definition"]
+    content = {"score": score.of(definition), "by": call.caller.name}
+
+    def decide(transaction: Transaction) -> Json:
+        return {"id": record(transaction, due.run_id, due.item_id, due.scorer_version_id, content)}
+
+    await call.receipt(f"score {pending_id}", content).write(decide)
+    return get_result(call.engine, pending_id)
+
+
+def list_manual(
+    engine: Engine, window: Window, run_id: str | None = None
+) -> UuidPage[PendingScore]:
+    """The scores that wait for a person, oldest first."""
+
+    def show(row: AnyRow) -> PendingScore:
+        definition = scorers.get_version(engine, row.scorer_version_id)["definition"]
+        asked = {"runId": row.run_id, "subjectId": row.subject_id, "metrics": definition["metrics"]}
+        pending: Any = {**_summary(row, "pending"), **asked}
+        return pending
+
+    query = select(deferred).filter_by(kind="manual", **({"run_id": run_id} if run_id else {}))
+    # The cursor's own score may have been given since.
+    query = query.where(deferred.c.pending | (deferred.c.id == window.cursor))
+    return uuid_page(engine.views, query, deferred.c.place, window, show)
+
+
+def _summary(row: AnyRow, state: Any = None) -> ResultSummary:
+    return {
+        "id": row.id,
+        "itemId": row.item_id,
+        "scorerVersionId": row.scorer_version_id,
+        "state": state or row.state,
+    }
+
+
+def list_results(engine: Engine, run_id: str, window: Window) -> UuidPage[ResultSummary]:
+    find(engine.views, runs, run_id)
+    query = select(results).filter_by(run_id=run_id)
+    return uuid_page(engine.views, query, results.c.leaf, window, _summary)
+
+
+def results_of(engine: Engine, run_id: str, subject_id: str) -> list[EvaluationResult]:
+    """What one run has made of one subject so far."""
+    query = select(results.c.id).filter_by(item_id=events.derived_id(run_id, subject_id))
+    return [
+        get_result(engine, id_)
+        for id_ in engine.views.scalars(query.order_by(results.c.leaf)).all()
+    ]
+
+
+def get_result(engine: Engine, result_id: str) -> EvaluationResult:
+    row = find(engine.views, results, result_id)
+    fields = fields_at(engine, row.leaf)
+    definition = scorers.get_version(engine, row.scorer_version_id)["definition"]
+    score = fields["score"]
+    return {
+        **_summary(row),
+        "runId": row.run_id,
+        "metrics": score.get("metrics", []),
+        "explanation": score.get("explanation"),
+        "evidence": score.get("evidence"),
+        "error": score.get("error"),
+        "sourceDigest": definition.get("sourceDigest"),
+        "judge": fields.get("judge"),
+    }
