@@ -7,6 +7,7 @@ from typing_extensions import TypedDict
 from .answers import StartedSession
 from .effect import Effect
 from .events import Json
+from .failures import FailureGroup
 from .tally import Rate, Result
 
 
@@ -73,12 +74,6 @@ class NoneLeft(TypedDict):
     study_id: int
 
 
-class StudyFailure(TypedDict):
-    scenario_id: int
-    root_cause: str
-    count: int
-
-
 class ArmReport(Rate):
     """Of first tries. `with_retries` takes each trial's latest try, which a runner can game."""
 
@@ -87,7 +82,7 @@ class ArmReport(Rate):
     use_memory: bool
     with_retries: Rate
     by_split: dict[str, Rate]
-    failures: list[StudyFailure]
+    failures: list[FailureGroup]
 
 
 class MemoryEffect(Effect):

@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 from .effect import Pair, effect_of
 from .events import Json
+from .failures import NO_REASON, FailureGroup, failure_groups
 from .studies import Plan, Trial, Tries, agent_of
-from .study_answers import ArmReport, MemoryEffect, StudyFailure, StudyReport
+from .study_answers import ArmReport, MemoryEffect, StudyReport
 from .tally import DEFAULT_KS, Rate, Result, tally
 
 
@@ -100,16 +101,11 @@ def _rate(played: list[_Played], ks: Sequence[int]) -> Rate:
     return tally(tasks.values(), ks)
 
 
-def _failures(played: list[_Played]) -> list[StudyFailure]:
-    counts = Counter(
-        (one.trial.scenario["scenario_id"], one.root_cause or "")
-        for one in played
-        if one.first == "failed"
+def _failures(played: list[_Played]) -> list[FailureGroup]:
+    failed = (one for one in played if one.first == "failed")
+    return failure_groups(
+        Counter((one.root_cause or NO_REASON, one.trial.scenario["scenario_id"]) for one in failed)
     )
-    return [
-        {"scenario_id": scenario_id, "root_cause": cause, "count": count}
-        for (scenario_id, cause), count in counts.most_common()
-    ]
 
 
 def _retried(played: list[_Played]) -> list[_Played]:

@@ -42,6 +42,7 @@ class Rate(TypedDict):
     pass_rate: float | None
     bounds: Span | None
     interval: Span | None
+    tasks: int
     of_k: list[OfK]
 
 
@@ -76,6 +77,7 @@ def tally(tasks: Collection[Counter[Result]], ks: Sequence[int] = DEFAULT_KS) ->
         "pass_rate": passed / total if total else None,
         "bounds": (passed / total, at_best / total) if total else None,
         "interval": (_least(passed, total), 1 - _least(total - at_best, total)) if total else None,
+        "tasks": len(tasks),
         "of_k": [_of_k(drawn, k) for k in ks],
     }
 

@@ -154,11 +154,12 @@ def test_the_report_accounts_for_every_trial_and_events_alone_give_the_same(serv
     assert (effect["paired_effect"], effect["helped"], effect["hurt"]) == (0.75, 3, 0)
     assert effect["bounds"] == pytest.approx([1 / 6, 5 / 6])
     assert [arm["total"] for arm in report["arms"]] == [6, 6]
-    assert report["arms"][0]["failures"][0] == {
-        "scenario_id": taught[0],
-        "root_cause": "counted",
-        "count": 2,
-    }
+    (group,) = report["arms"][0]["failures"]
+    assert (group["root_cause"], group["count"], group["scenario_ids"][0]) == (
+        "counted",
+        4,
+        taught[0],
+    )
     assert not report["finished"]
     with closing(Recorder(server.data / "journal.db")) as recorder:
         assert orjson.loads(orjson.dumps(recompute_study(recorder, study.id, now()))) == report

@@ -1,10 +1,14 @@
 """The records behind every statistic, read from events alone, for those who trust no view."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
-from ...domain.events import Event
-from ...domain.session import SEALED, Session, session_stream
+from ...domain import scenario
+from ...domain.events import Event, Json
+from ...domain.failures import normalised
+from ...domain.scoring import REPORTED
+from ...domain.session import SEALED, STARTED, Session, session_stream
+from ...domain.stats import Census, Kind, Record, Section, SectionName, section_of
 from ...domain.studies import HANDED_OUT, Try, study_stream
 from ...domain.study_answers import StudyReport
 from ...domain.study_report import study_report
@@ -12,6 +16,40 @@ from ...domain.tally import DEFAULT_KS, result_of
 from ..sessions.history import own_score
 from ..store.recorder import Recorder
 from ..studies.reading import plan_of
+
+
+def recompute_stats(
+    recorder: Recorder, now: int, scorer: str | None = None, ks: Sequence[int] = DEFAULT_KS
+) -> dict[SectionName, Section]:
+    """`scorer` is a whole digest. A session that is overdue at `now` reads as expired."""
+    return Census(read_records(recorder, now, scorer)).sections(ks)
+
+
+def read_records(recorder: Recorder, now: int, scorer: str | None = None) -> Iterator[Record]:
+    # A server may be writing, and what it adds may cite a version that was not read.
+    stop = recorder.leaf_count()
+    versions = _versions(recorder, stop)
+
+    def record(event: Event, fields: Json, ending: Try) -> Record:
+        cited = fields["scenario_id"], fields["scenario_version"]
+        split, is_open = versions[cited]
+        is_reported, in_study = event.type == REPORTED, "study" in fields
+        section = section_of(reported=is_reported, is_open=is_open, in_study=in_study)
+        agent = fields["agent_name"], fields["label"], fields["used_memory"]
+        cause = ending.root_cause if ending.result == "failed" else None
+        kind = Kind(section, *cited, split, *agent, ending.result, cause)
+        return Record(kind, event.time, ending.attempt_id)
+
+    for first in recorder.leaves(0, stop, STARTED):
+        start = first.fields()
+        is_retry = start.get("study", {}).get("try", 1) > 1
+        if start["scenario_id"] and not (is_retry or start.get("example") or "fork" in start):
+            yield record(first, start, _ending(recorder, first, now, scorer))
+    for event in () if scorer else recorder.leaves(0, stop, REPORTED):
+        if (report := event.fields())["scenario_id"]:
+            result = result_of("completed", False, report["passed"])
+            cause = normalised(report["failure_reason"])
+            yield record(event, report, Try("", result, int(event.subject), cause))
 
 
 def recompute_study(
@@ -38,6 +76,18 @@ def read_tries(
             first = recorder.event(session_stream(fields["session_id"]), 0)
             tries[fields["trial"]].append(_ending(recorder, first, now, scorer))
     return dict(tries)
+
+
+def _versions(recorder: Recorder, stop: int) -> dict[tuple[int, int], tuple[scenario.Split, bool]]:
+    """Each version's split, and whether it is open."""
+    versions: dict[tuple[int, int], tuple[scenario.Split, bool]] = {}
+    for event in recorder.leaves(0, stop, scenario.PUBLISHED):
+        one = scenario.Scenario.published_by(event)
+        versions[one.id, one.version] = one.content["split"], event.fields()["open"]
+    for event in recorder.leaves(0, stop, scenario.ADOPTED):
+        cited = int(event.subject), event.fields()["version"]
+        versions[cited] = versions[cited][0], False
+    return versions
 
 
 def _ending(recorder: Recorder, first: Event, now: int, scorer: str | None) -> Try:

@@ -1,10 +1,13 @@
-"""What nobody asks for: sealing sessions whose time is up, and judging what a crash left."""
+"""What nobody asks for: sealing overdue sessions, judging what a crash left, locating failures."""
 
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable
+from typing import TypeVar
 
-from ...projections import attempts, sessions
+from ...projections import attempts, failure_steps, sessions
+from ..analysis.failure_steps import failure_step_of
+from ..analysis.lull import Lull
 from ..core import Engine
 from ..store.transaction import now
 from .judging import finish_score
@@ -14,10 +17,18 @@ _EVERY_S = 0.5
 _AFTER_FAILURE_S = 5.0
 _AT_ONCE = 64
 
+Item = TypeVar("Item")
+
 log = logging.getLogger(__name__)
 
 
 async def keep_up(engine: Engine) -> None:
+    lull = Lull(engine.recorder)
+
+    async def locate(attempt_id: int) -> None:
+        await lull.wait()
+        await failure_step_of(engine, attempt_id, lull.wait)
+
     async def judge(session_id: str) -> None:
         await finish_score(engine, await up_to_date(engine, session_id))
 
@@ -26,21 +37,24 @@ async def keep_up(engine: Engine) -> None:
             lambda n: sessions.overdue(engine.views, now(), n), lambda i: up_to_date(engine, i)
         ),
         _work_off(lambda n: attempts.awaiting_judge(engine.views, n), judge),
+        _work_off(lambda n: failure_steps.waiting(engine.views, n), locate, at_once=1),
     )
 
 
 async def _work_off(
-    find: Callable[[int], list[str]], handle: Callable[[str], Awaitable[object]]
+    find: Callable[[int], list[Item]],
+    handle: Callable[[Item], Awaitable[object]],
+    at_once: int = _AT_ONCE,
 ) -> None:
     # A session that cannot be dealt with must not keep those behind it waiting.
-    stuck: set[str] = set()
-    last: set[str] = set()
+    stuck: set[Item] = set()
+    last: set[Item] = set()
     while True:
         try:
-            due = set(find(_AT_ONCE + len(stuck))) - stuck
+            due = set(find(at_once + len(stuck))) - stuck
         except Exception:
             log.exception("the views cannot be read")
-            due = set[str]()
+            due = set[Item]()
         stuck |= due & last
         last = due - stuck
         if not due:
@@ -48,4 +62,4 @@ async def _work_off(
             stuck.clear()
         for outcome in await asyncio.gather(*map(handle, last), return_exceptions=True):
             if isinstance(outcome, BaseException):
-                log.error("a session could not be sealed or judged", exc_info=outcome)
+                log.error("a session could not be sealed, judged or analysed", exc_info=outcome)

@@ -1,0 +1,151 @@
+"""Statistics and a study's report, as text."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from ...domain.effect import Effect
+    from ...domain.failures import FailureGroup
+    from ...domain.stats import Section
+    from ...domain.study_answers import MemoryEffect, StudyReport
+    from ...domain.tally import Rate, Span
+    from ...engine.analysis.stats import Stats
+
+_TITLES = {
+    "ad_hoc": "Verified, ad hoc: the agent chose its params and seeds",
+    "studies": "Verified, in studies: the first try of each trial handed out",
+    "reported": "Reported: the agent's own word",
+    "open_ad_hoc": "Verified, on open scenarios that anyone may edit",
+    "open_reported": "Reported, on open scenarios that anyone may edit",
+}
+_NAMES = {
+    "scenario": "scenario {scenario_id}",
+    "version": "scenario {scenario_id} v{scenario_version}",
+    "split": "{split}",
+    "agent": "agent {agent_name!r}",
+    "label": "label {label!r}",
+    "memory": "{split}, memory {memory}",
+}
+_APART = ("open", "abandoned", "expired", "unscored", "unstarted")
+_FAILURES_SHOWN = 10
+
+
+def stats_text(stats: "Stats") -> str:
+    parts = [f"Verdicts of scorer {stats['scorer']}"] if stats["scorer"] else []
+    sections = {name: part for name, part in stats["sections"].items() if part["overall"]["total"]}
+    for name, section in sections.items():
+        parts.append("\n".join([_TITLES[name], *_section(section)]))
+    if not sections:
+        parts.append("There are no attempts to count. Examples and forks are left out.")
+    for study in stats["latest_studies"]:
+        if study["effects"]:
+            title = _study_title(study["id"], study["name"], study["finished"])
+            parts.append("\n".join([title, *_effects(study["effects"])]))
+    return "\n\n".join(parts)
+
+
+def study_text(report: "StudyReport") -> str:
+    lines = [
+        _study_title(report["id"], report["name"], report["finished"]),
+        f"Trials: {report['planned']} planned, {report['retried_trials']} tried again. "
+        f"Tries: {report['tries']}. A trial's first try counts.",
+    ]
+    if report["scorer"]:
+        planned = "as planned" if report["as_planned"] else "NOT the one that was planned"
+        lines.append(f"Verdicts of scorer {report['scorer']}, {planned}")
+    rows: list[tuple[str, Rate]] = []
+    for arm in report["arms"]:
+        rows.append((f"arm {arm['name']!r}", arm))
+        if len(arm["by_split"]) > 1:
+            rows += [(f"  {split}", rate) for split, rate in arm["by_split"].items()]
+        if report["retried_trials"]:
+            rows.append(("  with retries", arm["with_retries"]))
+    lines += ["", *_rates(rows), "", *_effects(report["effects"])]
+    for arm in report["arms"]:
+        lines += _failures(arm["failures"], f"Failures of arm {arm['name']!r}")
+    return "\n".join(lines).rstrip()
+
+
+def _study_title(study_id: int, name: str | None, finished: bool) -> str:
+    return f"Study {study_id}" + (f" {name!r}" if name else "") + ", not finished" * (not finished)
+
+
+def _section(section: "Section") -> Iterator[str]:
+    rows: list[tuple[str, Rate]] = [("all", section["overall"])]
+    for dimension, groups in section["by"].items():
+        if dimension == "version" and len(groups) == len(section["by"]["scenario"]):
+            continue
+        if dimension in ("scenario", "split", "agent") or len(groups) > 1:
+            rows += [(_name(dimension, group["of"]), group) for group in groups]
+    yield from _rates(rows)
+    for what, count in section["omitted"].items():
+        yield f"Left out: the {count} smallest groups ({what}). A filter reaches them."
+    yield from _failures(section["failures"], "Failures by root cause")
+
+
+def _name(dimension: str, shared: Mapping[str, Any]) -> str:
+    if dimension == "label" and shared["label"] is None:
+        return "no label"
+    return _NAMES[dimension].format(**shared, memory="on" if shared.get("used_memory") else "off")
+
+
+def _rates(rows: "Sequence[tuple[str, Rate]]") -> list[str]:
+    ks = [of_k["k"] for of_k in rows[0][1]["of_k"] if of_k["k"] > 1 and of_k["tasks"]]
+    heading = ["", "pass rate", "bounds", "95% interval", ""]
+    table = [heading + [f"pass{sign}{k}" for k in ks for sign in "@^"] + [""]]
+    notes: set[str] = set()
+    for name, rate in rows:
+        drawn: list[str] = []
+        for of_k in rate["of_k"]:
+            if of_k["k"] in ks:
+                mark = "*" * (0 < of_k["tasks"] < rate["tasks"])
+                drawn += [_percent(of_k["pass_at_k"]) + mark, _percent(of_k["pass_hat_k"]) + mark]
+                notes |= {"* Over only the tasks that were tried k times."} if mark else set()
+        apart = ", ".join(f"{rate[what]} {what}" for what in _APART if rate[what])
+        shares = _percent(rate["pass_rate"]), _span(rate["bounds"]), _span(rate["interval"])
+        table.append([name, *shares, f"{rate['scored']} of {rate['total']} scored", *drawn, apart])
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in table] + list(notes)
+
+
+def _effects(effects: "Iterable[MemoryEffect]") -> Iterator[str]:
+    for effect in effects:
+        yield (
+            f"Effect of memory on {effect['split']}, {effect['memory_arm']!r} against "
+            f"{effect['baseline_arm']!r}: {_effect(effect)}"
+        )
+        yield (
+            f"  Scenarios: {effect['scenarios']}. Pairs: {effect['pairs']} (helped "
+            f"{effect['helped']}, hurt {effect['hurt']}). Unpaired trials: "
+            f"{effect['unpaired_trials']}. Empty playbooks: {effect['empty_playbooks']}."
+        )
+        if effect["with_retries"]["bounds"] != effect["bounds"]:
+            yield f"  With retries: {_effect(effect['with_retries'])}"
+
+
+def _effect(effect: "Effect") -> str:
+    low, high = effect["bounds"]
+    size = f"{low * 100:+.1f}" + f" to {high * 100:+.1f}" * (low != high)
+    if effect["interval"] is None:
+        return f"{size} points; one scenario gives no interval"
+    below, above = effect["interval"]
+    return f"{size} points, 95% interval {below * 100:+.1f} to {above * 100:+.1f}"
+
+
+def _failures(groups: "Sequence[FailureGroup]", title: str) -> Iterator[str]:
+    if groups:
+        yield title
+    for group in groups[:_FAILURES_SHOWN]:
+        ids = group["scenario_ids"]
+        where = f"scenario {ids[0]}" + f" and {len(ids) - 1} more" * (len(ids) > 1)
+        yield f"{group['count']:>7}  {group['root_cause']!r}, in {where}"
+    if rest := groups[_FAILURES_SHOWN:]:
+        yield f"{sum(group['count'] for group in rest):>7}  in {len(rest)} smaller groups"
+
+
+def _percent(share: float | None) -> str:
+    return "-" if share is None else f"{round(share * 100, 1):g}%"
+
+
+def _span(span: "Span | None") -> str:
+    return "-" if span is None else f"{_percent(span[0])[:-1]}\N{EN DASH}{_percent(span[1])}"

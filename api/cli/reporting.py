@@ -1,0 +1,45 @@
+"""`sealbook report`."""
+
+from typing import Annotated, Literal
+
+import typer
+
+from .common import DEFAULT_DATA, AsJson, Data, on_engine, print_json, say
+
+
+def report(
+    study: Annotated[int | None, typer.Option(ge=1, le=2**53, help="Report this study.")] = None,
+    scenario: Annotated[int | None, typer.Option(ge=1, le=2**53, help="A scenario's id.")] = None,
+    version: Annotated[int | None, typer.Option(ge=1, le=2**53, help="Its version.")] = None,
+    split: Literal["train", "heldout"] | None = None,
+    agent: Annotated[str | None, typer.Option(help="An agent's name.")] = None,
+    label: str | None = None,
+    memory: Annotated[bool | None, typer.Option(help="Only with, or without, memory.")] = None,
+    scorer: Annotated[str | None, typer.Option(help="A rescore's digest, or its start.")] = None,
+    k: Annotated[
+        list[int] | None,
+        typer.Option("--k", ge=1, le=1000, help="For pass@k and pass^k. May be repeated."),
+    ] = None,
+    as_json: AsJson = False,
+    data: Data = DEFAULT_DATA,
+) -> None:
+    """Print pass rates, the effect of memory and failure groups."""
+    from ...domain.errors import Invalid
+    from ...domain.stats import Filters
+    from ...domain.tally import DEFAULT_KS
+    from ...engine.analysis.stats import EVERYTHING, statistics
+    from ...engine.studies.reading import report_study
+    from .report_text import stats_text, study_text
+
+    filters, ks = Filters(scenario, version, split, agent, label, memory), k or DEFAULT_KS
+    if study is None:
+        stats = on_engine(data, lambda engine: statistics(engine, filters, scorer, ks))
+        print_json(stats) if as_json else say(stats_text(stats))
+    elif filters != EVERYTHING:
+        raise Invalid("--study reports every planned trial, so it takes no filter")
+    else:
+        result = on_engine(data, lambda engine: report_study(engine, study, scorer, ks))
+        print_json(result) if as_json else say(study_text(result))
+
+
+COMMANDS = (report,)

@@ -1,0 +1,95 @@
+"""What `sealbook report` prints. It reads in batches, and lets other calls run between them."""
+
+import asyncio
+from collections.abc import Sequence
+from itertools import chain
+
+from typing_extensions import TypedDict
+
+from ...domain.answers import AttemptSummary, Page
+from ...domain.stats import Census, Filters, Section, SectionName
+from ...domain.study_answers import MemoryEffect
+from ...domain.tally import DEFAULT_KS
+from ...projections import attempts, records, studies
+from ...projections.paging import Window
+from ...projections.verdicts import scorer_named
+from ..core import Engine
+from ..store.transaction import now
+from ..studies.reading import report_study
+
+_LATEST_STUDIES = 5
+EVERYTHING = Filters()
+
+
+class StudyEffects(TypedDict):
+    id: int
+    name: str | None
+    finished: bool
+    effects: list[MemoryEffect]
+
+
+class Stats(TypedDict):
+    """`latest_studies` gives whole studies, so of the filters only `study_id` applies to it."""
+
+    scorer: str | None
+    sections: dict[SectionName, Section]
+    latest_studies: list[StudyEffects]
+
+
+async def statistics(
+    engine: Engine,
+    filters: Filters = EVERYTHING,
+    scorer: str | None = None,
+    ks: Sequence[int] = DEFAULT_KS,
+) -> Stats:
+    """`scorer` is a digest or its start."""
+    views, census = engine.views, Census()
+    scorer = scorer_named(views, scorer) if scorer else None
+    newest = range(studies.next_id(views) - 1, 0, -1)[:_LATEST_STUDIES]
+    latest: list[StudyEffects] = []
+    for study_id in [filters.study_id] if filters.study_id else newest:
+        report = await report_study(engine, study_id, scorer, ())
+        latest.append(
+            {
+                "id": study_id,
+                "name": report["name"],
+                "finished": report["finished"],
+                "effects": report["effects"],
+            }
+        )
+    verified = records.verified(views, filters, scorer, now())
+    for batch in chain(verified, records.reported(views, filters, scorer)):
+        census.add(batch)
+        await asyncio.sleep(0)
+    sections = await asyncio.to_thread(census.sections, ks)
+    return {"scorer": scorer, "sections": sections, "latest_studies": latest}
+
+
+async def failed_attempts(
+    engine: Engine,
+    section: SectionName,
+    root_cause: str,
+    window: Window,
+    filters: Filters = EVERYTHING,
+    scorer: str | None = None,
+) -> Page[AttemptSummary]:
+    """The attempts of one failure group. Each shows its own verdict, whatever `scorer` says."""
+    views, after = engine.views, int(window.cursor or 0)
+    scorer = scorer_named(views, scorer) if scorer else None
+    if section.endswith("reported"):
+        batches = records.reported(views, filters, scorer, after)
+    else:
+        batches = records.verified(views, filters, scorer, now(), after)
+    ids: list[int] = []
+    for batch in batches:
+        ids += [
+            attempt_id
+            for kind, _, attempt_id in batch
+            if attempt_id and (kind.section, kind.root_cause) == (section, root_cause)
+        ]
+        if len(ids) > window.limit:
+            break
+        await asyncio.sleep(0)
+    items = [attempts.summary(attempts.find(views, one)) for one in ids[: window.limit]]
+    cursor = str(items[-1]["id"]) if len(ids) > window.limit else None
+    return {"items": items, "next_cursor": cursor}

@@ -1,0 +1,51 @@
+"""Which failed attempts have had their failure step worked out, and which are waiting."""
+
+from sqlalchemy import Boolean, Column, Connection, Index, Table, bindparam, false, select
+
+from ..domain import failures, scoring
+from ..domain.events import Event
+from .tables import attempts, key, metadata
+
+failure_steps = Table(
+    "view_failure_steps",
+    metadata,
+    key("attempt_id"),
+    Column("located", Boolean),
+    Index("view_failure_steps_located", "located", "attempt_id"),
+)
+
+_THAT = failure_steps.c.attempt_id == bindparam("attempt")
+_IS_LOCATED = select(failure_steps.c.located).where(_THAT)
+_WAIT = failure_steps.insert().from_select(
+    ["attempt_id", "located"],
+    select(attempts.c.id, false()).where(
+        attempts.c.id == bindparam("attempt"),
+        attempts.c.scorer == bindparam("by"),
+        attempts.c.passed.is_not(True),
+        attempts.c.scenario_id.is_not(None),
+        ~_IS_LOCATED.exists(),
+    ),
+)
+
+
+def _scored(db: Connection, event: Event) -> None:
+    if (score := event.fields())["passed"] is False:
+        db.execute(_WAIT, {"attempt": int(event.subject), "by": score["scorer"]})
+
+
+def _located(db: Connection, event: Event) -> None:
+    db.execute(failure_steps.delete().where(_THAT), {"attempt": int(event.subject)})
+    db.execute(failure_steps.insert(), {"attempt_id": int(event.subject), "located": True})
+
+
+HANDLERS = {scoring.SCORED: _scored, failures.LOCATED: _located}
+
+
+def is_located(db: Connection, attempt_id: int) -> bool:
+    return bool(db.scalar(_IS_LOCATED, {"attempt": attempt_id}))
+
+
+def waiting(db: Connection, most: int) -> list[int]:
+    """The newest first: they are the likeliest to be looked at."""
+    query = select(failure_steps.c.attempt_id).filter_by(located=False).limit(most)
+    return list(db.scalars(query.order_by(failure_steps.c.attempt_id.desc())))
