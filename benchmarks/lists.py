@@ -21,6 +21,7 @@ PATHS = (
     "/api/attempts?scenario_id=1",
     "/api/attempts?agent_name=agent-1&passed=false",
     "/api/attempts?source=verified&label=none",
+    "/api/attempts?scenario_id=1&passed=true&agent_name=none",
     "/api/lessons",
     "/api/lessons?status=proposed",
     "/api/lessons?scenario_id=1",

@@ -83,6 +83,8 @@ sessions = Table(
     Index("view_sessions_due", "status", "expires_at"),
 )
 
+_SELECTIVE = ("scenario_id", "agent_name", "label")
+
 attempts = Table(
     "view_attempts",
     metadata,
@@ -104,10 +106,9 @@ attempts = Table(
     Column("score", Double),
     Column("failure_reason", Words),
     Column("created_at", BigInteger),
-    *(
-        Index(f"view_attempts_{name}", name, "id")
-        for name in ("scenario_id", "agent_name", "label", "source", "passed")
-    ),
+    *(Index(f"view_attempts_{name}", name, "id") for name in _SELECTIVE),
+    # These two narrow a list little, so they carry the other filters and spare it the rows.
+    *(Index(f"view_attempts_by_{name}", name, "id", *_SELECTIVE) for name in ("source", "passed")),
 )
 
 # The verdict of every scorer that an attempt has had, its own included.
