@@ -8,6 +8,7 @@ import uvicorn
 
 from ..domain.errors import Unavailable
 from ..engine.core import Engine
+from ..engine.evaluation.judging import keep_judging
 from ..engine.sessions.upkeep import keep_up
 from .protocols.openenv_socket import LARGEST_FRAME
 from .rest.access import is_loopback
@@ -64,11 +65,12 @@ class Server(uvicorn.Server):
     async def until_stopped(self, on_ready: Callable[[], None]) -> None:
         self._listener.listen(self.config.backlog)
         on_ready()
-        upkeep = asyncio.create_task(keep_up(self._engine))
+        upkeep = [asyncio.create_task(work(self._engine)) for work in (keep_up, keep_judging)]
         try:
             await self.serve([self._listener])
         finally:
-            upkeep.cancel()
+            for task in upkeep:
+                task.cancel()
 
     def handle_exit(self, sig: int, frame: object) -> None:
         # The stock handler raises the signal again, before the store and workers are closed.

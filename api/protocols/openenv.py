@@ -108,8 +108,7 @@ def _called(name: str, result: Any, error: Json | None = None) -> Json:
 
 def _stepped(toolbox: Toolbox, name: str, answer: StepAnswer) -> Json:
     if answer["is_error"]:
-        step = toolbox.engine.recorder.event(toolbox.session.head.stream, answer["step"])
-        kind = _ERROR_TYPES.get(step.fields()["fault"]["kind"], "execution_error")
+        kind = _ERROR_TYPES.get(toolbox.recorded(answer)["fault"]["kind"], "execution_error")
         outcome = _called(
             name, None, {"error_type": kind, "message": as_text(answer["observation"])}
         )

@@ -2,12 +2,15 @@
 
 from functools import cached_property
 from typing import Any
+from uuid import NAMESPACE_OID, UUID, uuid4, uuid5
 
 import orjson
 
 from ...domain.answers import StepAnswer, VerdictAnswer
 from ...domain.errors import Conflict
 from ...domain.events import Json
+from ...domain.hue.translation import outcome_of
+from ...domain.hue.world_requests import TakeAction
 from ...domain.requests import Step, Submit
 from ...domain.roles import Role
 from ...domain.scenario import SUBMIT
@@ -31,6 +34,15 @@ def as_text(observation: Any) -> str:
     """A string as it is, and any other value as JSON."""
     data = orjson.dumps(observation)
     return orjson.loads(data) if data.startswith(b'"') else data.decode()
+
+
+def _as_uuid(key: str | None) -> str:
+    if key is None:
+        return str(uuid4())
+    try:
+        return str(UUID(key))
+    except ValueError:
+        return str(uuid5(NAMESPACE_OID, key))
 
 
 def _takes_an_object(schema: Json) -> bool:
@@ -96,9 +108,11 @@ class Toolbox:
         )
         step = validated(Step, {"tool": name, "input": given, **notes})
         call = Call(self.engine, self._caller, self._key)
+        key = step.invocation_id or self._key
+        if not self._is_listed:
+            return await self._act(step, key)
         if name != self.submit_name:
             return await take_step(call, self.session_id, step)
-        key = step.invocation_id or self._key
         if not self._scenario.spec["submit_tool"]:
             return await self.submit(validated(Submit, arguments), key)
         try:
@@ -113,3 +127,18 @@ class Toolbox:
 
     async def submit(self, request: Submit, key: str | None = None) -> VerdictAnswer:
         return await submit(Call(self.engine, self._caller, key), self.session_id, request)
+
+    def recorded(self, answer: StepAnswer) -> Json:
+        """The step's event. It holds hidden material."""
+        session = self.session
+        position = answer["step"] - session.inherited_steps
+        return self.engine.recorder.event(session.head.stream, position).fields()
+
+    async def _act(self, step: Step, key: str | None) -> StepAnswer:
+        """A run's step, within Hue's limits and with its observation, as its clients expect."""
+        asked = {"invocationId": _as_uuid(key), "action": step.tool, "args": step.input}
+        step.invocation_id = validated(TakeAction, asked).invocation_id
+        answer = await take_step(Call(self.engine, self._caller), self.session_id, step)
+        observation = outcome_of(self.recorded(answer), self._scenario)["observation"]
+        answer["observation"], answer["is_error"] = observation, observation["status"] == "error"
+        return answer
