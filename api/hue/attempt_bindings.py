@@ -144,7 +144,9 @@ def _report(findings: list[Finding]) -> Report:
 def _ready(api: Api, generation: Event) -> Decision:
     decision = bindings.decision_of(api.engine, generation.subject)
     run_id, expires_at = decision["identity"]["environmentRunId"], generation.fields()["expires_at"]
-    access = mcp_access(api, RUN_MCP, Grant(run_id, expires_at, generation.subject, generation.position))
+    access = mcp_access(
+        api, RUN_MCP, Grant(run_id, expires_at, generation.subject, generation.position)
+    )
     way_in = {"endpoint": access["url"], "bearer": access["token"]}
     bundle = {
         "schemaVersion": 2,
