@@ -106,7 +106,17 @@ class Scenario:
         """The content as its author wrote it, with the initial state in place again."""
         if not self.runnable:
             return dict(self.content)
+        if "environment_version_id" in self.content:
+            written = {k: v for k, v in self.content.items() if k != "environment_spec"}
+            return written | {"checks": self.spec["checks"]}
         return self.content | {"environment_spec": self.spec | {"initial_state": initial_state}}
+
+
+def placed_in(world: Scenario, content: Json) -> bytes:
+    """The bytes to store for a version that names a world. It takes its own copy of the code."""
+    own = {key: value for key, value in content.items() if key != "checks"}
+    spec = world.spec | {"checks": content.get("checks", [])}
+    return orjson.dumps(own | {"environment_spec": spec})
 
 
 def split_off_state(content: Json) -> tuple[bytes, bytes | None]:

@@ -7,6 +7,7 @@ from pydantic.fields import FieldInfo
 
 from . import limits
 from .events import Json
+from .hue.wire import Uuid
 from .params import Param, placeholders
 from .scenario import SUBMIT, Split
 from .validation import Input, Name, Text, first_repeat, validated
@@ -104,18 +105,33 @@ class ScenarioInput(Input):
     step_budget: Annotated[int, Field(ge=1, le=limits.STEPS)] = 50
     time_budget_s: Annotated[float, Field(gt=0, le=366 * 86_400)] = 3600.0
     environment_spec: EnvironmentSpec | None = None
+    environment_version_id: Uuid | None = Field(
+        default=None, description="A world to run in, in place of `environment_spec`. Needs a key."
+    )
+    checks: Annotated[list[Check], Field(max_length=1000)] | None = Field(
+        default=None, description="Those of a scenario that has `environment_version_id`."
+    )
     reference_solution: ReferenceSolution | None = None
 
     @model_validator(mode="after")
     def _can_be_run(self) -> Self:
-        spec = self.environment_spec
-        if spec is None:
-            return self
-        if not spec.checks and not (self.verifier and self.verifier.rubric):
+        spec, in_world = self.environment_spec, self.environment_version_id is not None
+        if spec and in_world:
             raise ValueError(
-                "environment_spec.checks: a runnable scenario needs a check or a verifier.rubric"
+                "environment_spec and environment_version_id exclude each other; null removes one"
             )
-        names = [param.name for param in spec.params]
+        if self.checks is not None and not in_world:
+            raise ValueError(
+                "checks: they go beside environment_version_id, or inside environment_spec"
+            )
+        if not spec and not in_world:
+            return self
+        if not (spec or self).checks and not (self.verifier and self.verifier.rubric):
+            field = "environment_spec.checks" if spec else "checks"
+            raise ValueError(f"{field}: a runnable scenario needs a check or a verifier.rubric")
+        if name := first_repeat([check.name for check in self.checks or ()]):
+            raise ValueError(f"two checks are named {name!r}")
+        names = [param.name for param in spec.params] if spec else []
         for name in placeholders(self.instruction):
             if name not in names:
                 raise ValueError(
@@ -139,7 +155,7 @@ ScenarioChanges = create_model(
 def normalised(fields: Json) -> Json:
     """A valid scenario with its defaults written out. Null stands for a field left out."""
     given = {k: v for k, v in fields.items() if v is not None and k not in ANSWER_ONLY}
-    if "environment_spec" in given:
+    if "environment_spec" in given or "environment_version_id" in given:
         given.pop("tools", None)
     content = validated(ScenarioInput, given).model_dump(exclude_none=True)
     if not content["time_budget_s"] % 1:

@@ -22,10 +22,11 @@ class Result(NamedTuple):
     p99_ms: float
 
 
-def post(path: str, body: object) -> bytes:
+def post(path: str, body: object, key: str | None = None) -> bytes:
     data = orjson.dumps(body)
-    head = f"POST {path} HTTP/1.1\r\nHost: 127.0.0.1\r\nContent-Length: {len(data)}\r\n\r\n"
-    return head.encode() + data
+    lines = [f"POST {path} HTTP/1.1", "Host: 127.0.0.1", f"Content-Length: {len(data)}"]
+    lines += [f"Authorization: Bearer {key}"] if key else []
+    return "\r\n".join([*lines, "", ""]).encode() + data
 
 
 def text_frame(body: object) -> bytes:

@@ -46,6 +46,13 @@ def digest(value: Any, order: Callable[[str], Any] = property_order) -> str:
 
 def within_limits(value: Any, most_bytes: int = VALUE_BYTES) -> Any:
     """The value itself. It raises ValueError, so that it can validate a model's field."""
+    text = orjson.dumps(value)
+    # orjson prints no number in under a fifth of the room that JavaScript needs for it.
+    if len(text) * 5 > most_bytes and len(canonical(value)) > most_bytes:
+        raise ValueError(f"is over {most_bytes:,} bytes")
+    is_small = len(text) < VALUE_NODES and text.count(b"[") + text.count(b"{") <= VALUE_DEPTH
+    if is_small and b"\\u0000" not in text:
+        return value
     level, nodes = [value], 0
     for _ in range(VALUE_DEPTH + 1):
         nodes += len(level)
@@ -61,13 +68,8 @@ def within_limits(value: Any, most_bytes: int = VALUE_BYTES) -> Any:
             elif isinstance(node, list):
                 below += cast(list[Any], node)
         if not (level := below):
-            break
-    else:
-        raise ValueError(f"is nested deeper than {VALUE_DEPTH} levels")
-    # orjson prints no number in under a fifth of the room that JavaScript needs for it.
-    if len(orjson.dumps(value)) * 5 > most_bytes and len(canonical(value)) > most_bytes:
-        raise ValueError(f"is over {most_bytes:,} bytes")
-    return value
+            return value
+    raise ValueError(f"is nested deeper than {VALUE_DEPTH} levels")
 
 
 def without_nul(text: str) -> str:

@@ -19,14 +19,15 @@ from ..store.values import store_value
 from .reading import show_version
 from .rehearsal import Rehearsed, rehearse
 
-_HIDDEN = ("environment_spec", "reference_solution")
+_HIDDEN = ("environment_spec", "environment_version_id", "reference_solution")
 
 
 async def create_scenario(call: Call, fields: Json) -> PublishedScenario:
+    _require_sight_of_world(call.caller, fields)
     receipt = call.receipt("create scenario", fields)
     result = receipt.recall()
     if result is None:
-        rehearsed = await rehearse(call.engine.sandbox, fields)
+        rehearsed = await rehearse(call.engine.sandbox, fields, call.engine.catalog)
         result = await receipt.write(lambda lock: _publish(lock, call.caller, rehearsed, None))
     return _answer(call, result)
 
@@ -74,10 +75,12 @@ async def _revise(
     old = catalog.version(scenario_id, scenarios.current(call.engine.views, scenario_id).version)
     kept = {} if replace else old.whole(orjson.loads(catalog.initial_state(old)))
     fields = merged(kept, changes)
+    if changes.keys() & {"environment_version_id", "checks"}:
+        _require_sight_of_world(call.caller, fields)
     # What the rehearsal says is about code and steps that this caller may never have seen.
     blind = not call.caller.sees_hidden and any(k in kept and k not in changes for k in _HIDDEN)
     try:
-        rehearsed = await rehearse(call.engine.sandbox, fields)
+        rehearsed = await rehearse(call.engine.sandbox, fields, catalog)
     except Invalid:
         if not blind:
             raise
@@ -120,6 +123,12 @@ def _publish(
 def _require_editable(caller: Caller, row: AnyRow) -> None:
     if not row.open and caller.role < Role.operator:
         raise Forbidden(f"scenario {row.id} is the operator's: changing it needs an operator's key")
+
+
+def _require_sight_of_world(caller: Caller, fields: Json) -> None:
+    """Whoever writes the checks for a world can read its state through them."""
+    if fields.get("environment_version_id") is not None:
+        caller.require(Role.auditor)
 
 
 def _answer(call: Call, result: Json) -> PublishedScenario:

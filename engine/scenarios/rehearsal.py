@@ -6,15 +6,16 @@ import orjson
 
 from ...domain import params
 from ...domain.answers import Baseline
-from ...domain.errors import Invalid
+from ...domain.errors import Invalid, NotFound
 from ...domain.events import Json
 from ...domain.outcomes import explain
-from ...domain.scenario import Scenario, split_off_state
+from ...domain.scenario import Scenario, placed_in, split_off_state
 from ...domain.scenario_input import normalised
 from ...domain.scoring import verdict_of
 from ...domain.session import Setup
 from ...sandbox.pool import Sandbox
 from ..sessions.episode import Episode
+from .catalog import Catalog
 from .environment import Environment
 
 _SEED = "0"
@@ -28,8 +29,9 @@ class Rehearsed(NamedTuple):
     baseline: Baseline | None
 
 
-async def rehearse(sandbox: Sandbox, fields: Json) -> Rehearsed:
-    stored, state = split_off_state(normalised(fields))
+async def rehearse(sandbox: Sandbox, fields: Json, catalog: Catalog | None = None) -> Rehearsed:
+    """Only a scenario that names a world needs the catalog."""
+    stored, state = _to_store(normalised(fields), catalog)
     scenario = Scenario(0, 0, stored)
     if state is None:
         return Rehearsed(scenario, None, [], None)
@@ -57,6 +59,18 @@ async def rehearse(sandbox: Sandbox, fields: Json) -> Rehearsed:
         results = await _play(sandbox, environment, reference["steps"], reference.get("answer"))
         _require_pass(results, scenario.scorer["rubric"])
     return Rehearsed(scenario, state, warnings, baseline)
+
+
+def _to_store(content: Json, catalog: Catalog | None) -> tuple[bytes, bytes | None]:
+    if "environment_version_id" not in content:
+        return split_off_state(content)
+    if catalog is None:
+        raise Invalid("environment_version_id: there is no store to read that world from")
+    try:
+        _, world = catalog.world(content["environment_version_id"])
+    except NotFound as error:
+        raise Invalid(f"environment_version_id: {error}") from None
+    return placed_in(world, content), catalog.initial_state(world)
 
 
 async def _play(

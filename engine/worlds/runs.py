@@ -3,10 +3,13 @@
 import secrets
 from typing import NamedTuple
 
+import orjson
+
 from ...domain.errors import Conflict, NotFound
 from ...domain.events import Json, timestamp
-from ...domain.hue.translation import GAP, catalog_of, gap_of, outcome_of
+from ...domain.hue.translation import GAP, catalog_of, effects_of, gap_of, outcome_of
 from ...domain.hue.world_answers import (
+    ActionOutcome,
     ActionResult,
     CatalogAction,
     RecordedGap,
@@ -14,6 +17,7 @@ from ...domain.hue.world_answers import (
     StartedRun,
 )
 from ...domain.hue.world_requests import CreateWorldRun, GapReport, TakeAction
+from ...domain.patches import NO_CHANGE
 from ...domain.requests import Abandon, AgentIdentity, Step, Submit
 from ...domain.scenario import Scenario
 from ...domain.session import Session, Setup, Status
@@ -75,13 +79,24 @@ async def create_run(call: Call, request: CreateWorldRun) -> StartedRun:
 async def take_action(call: Call, run_id: str, request: TakeAction) -> ActionResult:
     session, scenario, _ = find_run(call.engine, run_id)
     keyed = Call(call.engine, call.caller, request.invocation_id)
+    steps, patches = session.steps, len(session.patches)
     answer = await take_step(keyed, run_id, Step(tool=request.action, input=request.args))
-    position = answer["step"] - session.inherited_steps
-    step = call.engine.recorder.event(session.head.stream, position).fields()
+    if session.steps == answer["step"] == steps + 1 and not answer["is_error"]:
+        # The session has just moved on by this step alone, which saves reading the event back.
+        outcome: ActionOutcome = {
+            "observation": orjson.loads(orjson.dumps(answer["observation"])),
+            "effects": effects_of(orjson.loads(b"".join(session.patches[patches:]) or NO_CHANGE)),
+            "stateDigest": session.state_digest,
+            "clockNs": str(session.setup.clock_at(session.steps)),
+        }
+    else:
+        position = answer["step"] - session.inherited_steps
+        event = call.engine.recorder.event(session.head.stream, position)
+        outcome = outcome_of(event.fields(), scenario)
     return {
         "runId": run_id,
         "stepOrdinal": answer["step"] - 1,
-        **outcome_of(step, scenario),
+        **outcome,
         "replayed": answer["replayed"],
         "stepsRemaining": answer["steps_left"],
     }

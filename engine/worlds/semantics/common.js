@@ -92,22 +92,19 @@ function newId(prefix, taken) {
 
 // Writes every [collection, id, entity], or refuses where the state would outgrow its evidence.
 function failedWrite(state, writes) {
-  const added = JSON.stringify(writes);
-  const text = JSON.stringify(state);
-  // No limit can be reached with fewer characters: the shortest entity takes seven.
-  if (text.length + added.length > 7 * WORLD_LIMITS.entities) {
-    let { bytes, values } = measure(text);
-    let entities = Object.values(state.collections).reduce((sum, each) => sum + Object.keys(each).length, 0);
-    for (const [collection, id, entity] of writes) {
-      const old = own(state.collections[collection], id);
-      const after = measure(JSON.stringify(entity));
-      const before = measure(JSON.stringify(old ?? id));
-      // A new entity also brings its id, a colon and a comma.
-      bytes += after.bytes + (old === undefined ? before.bytes + 2 : -before.bytes);
-      values += after.values - (old === undefined ? 0 : before.values);
-      entities += old === undefined ? 1 : 0;
-    }
-    if (bytes > WORLD_LIMITS.bytes || values > WORLD_LIMITS.values || entities > WORLD_LIMITS.entities) {
+  const more = { bytes: 0, values: 0, entities: 0 };
+  for (const [collection, id, entity] of writes) {
+    const old = own(state.collections[collection], id);
+    const [before, after] = [measure(JSON.stringify(old ?? id)), measure(JSON.stringify(entity))];
+    // A new entity also brings its id, a colon and a comma.
+    more.bytes += after.bytes + (old ? -before.bytes : before.bytes + 2);
+    more.values += after.values - (old ? before.values : 0);
+    more.entities += old ? 0 : 1;
+  }
+  if (more.bytes > 0 || more.values > 0) {
+    const size = measure(JSON.stringify(state));
+    size.entities = Object.values(state.collections).reduce((sum, each) => sum + Object.keys(each).length, 0);
+    if (Object.keys(more).some((what) => size[what] + more[what] > WORLD_LIMITS[what])) {
       return refused("state_limit_exceeded");
     }
   }
