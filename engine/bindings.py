@@ -44,7 +44,7 @@ async def prepare(call: Call, execution_id: str, request: preflight.PrepareAttem
     def decide(transaction: Transaction) -> Json:
         if transaction.has(stream):
             raise Conflict(f"this execution has been prepared already, as binding {binding_id}")
-        fields = {
+        fields: Json = {
             "identity": identity,
             "request": {name: value for name, value in asked.items() if name != "idempotencyKey"},
             "expires_at": _expiry(transaction, run, execution_id),

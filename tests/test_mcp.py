@@ -96,6 +96,13 @@ def test_any_node_with_the_signing_key_takes_a_token_and_a_retry(server):
     assert session.get()["steps_used"] == 2
 
 
+def test_the_url_is_the_one_that_the_caller_used(server):
+    proxied = {"Host": "sealbook.invalid", "X-Forwarded-Proto": "https"}
+    path = f"{play(server).path}/mcp"
+    answer = ok(server.operator.post(f"{path}-token", headers=proxied))
+    assert answer["url"] == f"https://sealbook.invalid{path}"
+
+
 def test_without_a_token_the_rules_of_rest_hold(server):
     session = play(server)
     url = f"{server.url}{session.path}/mcp"

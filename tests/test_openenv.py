@@ -1,4 +1,5 @@
 import json
+import socket
 import subprocess
 import time
 from contextlib import contextmanager
@@ -13,8 +14,8 @@ from support.worlds import ok, publish, scenario, verified
 
 
 class Env:
-    def __init__(self, socket):
-        self.socket = socket
+    def __init__(self, connection):
+        self.socket = connection
 
     def raw(self, frame):
         self.socket.send(frame)
@@ -43,8 +44,8 @@ class Env:
 @contextmanager
 def opened(server, path="/ws", **headers):
     url = f"ws://127.0.0.1:{server.port}{path}"
-    with connect(url, additional_headers=headers, proxy=None) as socket:
-        yield Env(socket)
+    with connect(url, additional_headers=headers, proxy=None) as connection:
+        yield Env(connection)
 
 
 @pytest.fixture
@@ -202,6 +203,15 @@ def test_the_socket_admits_whom_rest_admits(server, path, headers, status):
         pytest.fail("it connected")
     assert refused.value.response.status_code == status
     assert json.loads(refused.value.response.body)["error"]
+
+
+def test_a_keyless_socket_must_be_addressed_to_this_machine(server):
+    with (
+        socket.create_connection(("127.0.0.1", server.port)) as local,
+        pytest.raises(InvalidStatus, match="403"),
+        connect("ws://elsewhere.invalid/ws", sock=local, proxy=None),
+    ):
+        pytest.fail("it connected")
 
 
 def test_revoking_a_key_stops_its_open_connection(server, counter):

@@ -22,8 +22,10 @@ PATH = "/ws"
 LARGEST_FRAME = 4 * limits.BODY
 """Past the limit of a body, a frame gets an error. Past this, its connection is closed."""
 
-_CODES = {400: "VALIDATION_ERROR", 404: "VALIDATION_ERROR", 413: "VALIDATION_ERROR"}
-_CODES |= {401: "SESSION_ERROR", 403: "SESSION_ERROR", 409: "SESSION_ERROR"}
+_CODES = {
+    **dict.fromkeys((400, 404, 413), "VALIDATION_ERROR"),
+    **dict.fromkeys((401, 403, 409), "SESSION_ERROR"),
+}
 _SHORTEST_NAME = 32
 
 log = logging.getLogger(__name__)

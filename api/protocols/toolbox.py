@@ -97,7 +97,10 @@ class Toolbox:
         return tools
 
     def schema_of(self, name: str) -> Json:
-        return next((t["input_schema"] for t in self._scenario.tools if t["name"] == name), {})
+        for tool in self._scenario.tools:
+            if tool["name"] == name:
+                return tool["input_schema"]
+        return {}
 
     async def use(self, name: str, arguments: Json, notes: Json) -> StepAnswer | VerdictAnswer:
         """`notes` may hold a step's `thought` and `invocation_id`."""
