@@ -1,1 +1,27 @@
 """Sealbook: a journal engine for agents that learn."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from .client import AsyncClient, Client
+    from .domain.errors import SealbookError
+
+__all__ = ["AsyncClient", "Client", "SealbookError"]
+
+# Each loads on first use, since the command and every sandbox worker import this package.
+_HOMES = {
+    "AsyncClient": ".client",
+    "Client": ".client",
+    "SealbookError": ".domain.errors",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name], __name__), name)
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

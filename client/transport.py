@@ -38,7 +38,7 @@ _ERRORS: Mapping[int, type[SealbookError]] = {
     for kind in (Invalid, Unauthenticated, Forbidden, NotFound, Conflict, TooLarge)
 } | dict.fromkeys((408, 429, 502, 503, 504), Unavailable)
 # A proxy named in the environment cannot reach this machine's loopback, and would see the key.
-NO_PROXY_ON_LOOPBACK = dict.fromkeys(("all://127.0.0.1", "all://localhost", "all://[::1]"))
+_NO_PROXY_ON_LOOPBACK = dict.fromkeys(("all://127.0.0.1", "all://localhost", "all://[::1]"))
 
 
 class Unreachable(Unavailable):
@@ -157,7 +157,7 @@ def _settings(url: str, key: str | None, timeout: float) -> dict[str, Any]:
         "base_url": web_address(url),
         "headers": {"Authorization": f"Bearer {key}"} if key else {},
         "timeout": httpx.Timeout(timeout, connect=min(timeout, 10)),
-        "mounts": NO_PROXY_ON_LOOPBACK,
+        "mounts": _NO_PROXY_ON_LOOPBACK,
     }
 
 

@@ -1,0 +1,84 @@
+"""`sealbook run`."""
+
+import secrets
+from typing import Annotated, Literal
+
+import typer
+
+from .common import DEFAULT_DATA, AsJson, Data
+
+
+def run(
+    model_url: Annotated[
+        str | None, typer.Option(envvar="SEALBOOK_MODEL_URL", help="An OpenAI-compatible endpoint.")
+    ] = None,
+    model: Annotated[
+        str | None, typer.Option(envvar="SEALBOOK_MODEL", help="The model's name there.")
+    ] = None,
+    model_key: Annotated[
+        str | None, typer.Option(envvar="SEALBOOK_MODEL_KEY", help="The endpoint's key.")
+    ] = None,
+    model_options: Annotated[
+        str, typer.Option(metavar="JSON", help="Further fields for each request to the model.")
+    ] = "{}",
+    agent: Annotated[
+        str | None, typer.Option(metavar="FILE.py:FUNC", help="A function, in place of a model.")
+    ] = None,
+    reflect: Annotated[
+        str | None, typer.Option(metavar="FILE.py:FUNC", help="A function that proposes lessons.")
+    ] = None,
+    agent_name: Annotated[str | None, typer.Option(help="Else the model's or function's.")] = None,
+    train: Annotated[
+        list[int] | None, typer.Option(help="A scenario to learn on. Else all train ones.")
+    ] = None,
+    evaluate: Annotated[
+        list[int] | None, typer.Option(help="A scenario for the study. Else all held-out ones.")
+    ] = None,
+    rounds: Annotated[int, typer.Option(ge=0, help="Attempts at each train scenario.")] = 1,
+    seeds: Annotated[int, typer.Option(ge=0, le=10_000, help="The study's. 0 for no study.")] = 3,
+    target_pass_rate: Annotated[
+        float | None, typer.Option(ge=0, le=1, help="Learn on variants near this pass rate.")
+    ] = None,
+    lessons: Annotated[
+        Literal["wait", "ask", "approve", "leave"],
+        typer.Option(help="Stop for review, ask here, approve unread, or go on without them."),
+    ] = "wait",
+    study: Annotated[int | None, typer.Option(ge=1, help="Only play this study's trials.")] = None,
+    label: Annotated[str | None, typer.Option(help="Names the run. A known one goes on.")] = None,
+    concurrency: Annotated[int, typer.Option(ge=1, le=256, help="Episodes at once.")] = 4,
+    url: Annotated[
+        str, typer.Option(envvar="SEALBOOK_URL", help="The Sealbook server.")
+    ] = "http://127.0.0.1:3000",
+    key: Annotated[
+        str | None, typer.Option(envvar="SEALBOOK_KEY", help="Else the data folder's operator.key.")
+    ] = None,
+    data: Data = DEFAULT_DATA,
+    as_json: AsJson = False,
+) -> None:
+    """Have a model or a Python function learn on train scenarios, then evaluate it in a study.
+
+    Exits with 1 if the agent failed to play or to reflect. The same --label tries those again.
+    """
+    from ...client.loop.course import Course
+    from ...domain.errors import Invalid
+    from ..runs.agents import AgentSettings
+    from ..runs.driving import Job, drive, server_key
+
+    course = Course(train or (), evaluate or (), rounds, seeds, target_pass_rate)
+    if study and course != Course():
+        raise Invalid(
+            "--study plays a plan that is fixed, so it takes no scenarios, rounds or seeds"
+        )
+    settings = AgentSettings(agent, reflect, model_url, model, model_key, model_options, agent_name)
+    job = Job(study or course, label or f"run-{secrets.token_hex(4)}", lessons, concurrency)
+    raise typer.Exit(drive(url, key or server_key(url, data), settings, job, as_json=as_json))
+
+
+def demo() -> None:
+    """Show the whole loop in a scratch store, with a scripted agent and no model."""
+    from ..runs.demo import show
+
+    show()
+
+
+COMMANDS = (run, demo)

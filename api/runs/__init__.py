@@ -1,0 +1,1 @@
+"""What `sealbook run` and `sealbook demo` do. It loads only when they are called."""

@@ -1,0 +1,154 @@
+"""Drives a run from the terminal: its progress, the review of its lessons, and its result."""
+
+import asyncio
+import shlex
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Literal
+
+from rich.console import Console
+from rich.progress import MofNCompleteColumn, Progress
+from rich.prompt import Prompt
+
+from ...client import AsyncClient
+from ...client.loop.course import Course, Outcome, follow
+from ...client.loop.evaluating import evaluate
+from ...client.loop.playing import Halted, Run, Watcher
+from ...client.transport import Unreachable, web_address
+from ...domain.answers import LessonView
+from ...domain.errors import Conflict, Invalid
+from ...domain.lessons import Decision
+from ...engine.store.folder import Folder
+from ..cli.common import print_json, say
+from ..cli.report_text import study_text
+from ..rest.access import is_loopback
+from .agents import AgentSettings, open_agent
+
+
+@dataclass(frozen=True)
+class Job:
+    what: Course | int
+    """Or the id of a study."""
+    label: str
+    lessons: Literal["wait", "ask", "approve", "leave"]
+    concurrency: int
+
+    @property
+    def again(self) -> str:
+        named = f" with --label {shlex.quote(self.label)}" * isinstance(self.what, Course)
+        return f"To go on, repeat the command{named}"
+
+
+def server_key(url: str, data: Path) -> str:
+    file = Folder(data).operator_key
+    if not is_loopback(web_address(url).host):
+        raise Invalid(f"give --key: {file} is only sent to a server on loopback")
+    try:
+        return file.read_text().strip()
+    except OSError as error:
+        raise Invalid(f"give --key, or the server's --data: {file}: {error.strerror}") from None
+
+
+def drive(url: str, key: str, settings: AgentSettings, job: Job, *, as_json: bool) -> int:
+    """Gives the exit status."""
+
+    async def work(bars: _Bars) -> tuple[Outcome, int]:
+        # Each plain function that is playing holds a thread.
+        threads = ThreadPoolExecutor(job.concurrency + 4)
+        asyncio.get_running_loop().set_default_executor(threads)
+        async with open_agent(settings) as agent, AsyncClient(url, key) as client:
+            run = Run(client, agent, job.label, job.concurrency, bars)
+            if isinstance(job.what, int):
+                report = await evaluate(run, job.what)
+                return {"rounds": [], "waiting": [], "study": report}, run.failures
+            say(f"Run {job.label}", error=True)
+            return await follow(run, job.what, partial(_review, job, bars)), run.failures
+
+    try:
+        with _Bars() as bars:
+            outcome, failures = asyncio.run(work(bars))
+    except (Halted, Unreachable, KeyboardInterrupt) as error:
+        say(f"error: {str(error) or 'interrupted'}\n{job.again}", error=True)
+        return 130 if isinstance(error, KeyboardInterrupt) else 1
+    except Conflict as error:
+        raise Conflict(f"{error}. To change a run's settings, give it a new --label") from None
+    if as_json:
+        print_json({"label": job.label, "failures": failures, **outcome})
+    else:
+        say(_text(outcome))
+    if outcome["waiting"]:
+        say(
+            "Review them (POST /api/lessons/ID/review), or add --lessons ask to do so here.",
+            error=True,
+        )
+    if failures or outcome["waiting"]:
+        say(job.again, error=True)
+    return 1 if failures else 0
+
+
+class _Bars(Watcher):
+    def __init__(self) -> None:
+        columns = *Progress.get_default_columns(), MofNCompleteColumn()
+        self.progress = Progress(*columns, console=Console(stderr=True), redirect_stdout=False)
+
+    def begin(self, stage: str, episodes: int) -> None:
+        self._bar = self.progress.add_task(stage, total=episodes)
+        self.progress.start()
+
+    def advance(self) -> None:
+        self.progress.advance(self._bar)
+
+    def warn(self, message: str) -> None:
+        say(f"warning: {message}", error=True)
+
+    def end(self) -> None:
+        if self.progress.live.is_started:
+            self.progress.stop()
+            for bar in self.progress.task_ids:
+                self.progress.remove_task(bar)
+
+    def __enter__(self) -> "_Bars":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.end()
+
+
+async def _review(
+    job: Job, bars: _Bars, lesson: LessonView
+) -> tuple[Decision, str] | Literal["wait", "leave"]:
+    if job.lessons == "approve":
+        return "approve", "approved unread, by `sealbook run --lessons approve`"
+    if job.lessons != "ask":
+        return job.lessons
+    bars.end()
+    say(lesson_text(lesson), error=True)
+    choices = ["approve", "reject", "leave"]
+    try:
+        choice = Prompt.ask("Your decision", choices=choices, console=bars.progress.console)
+    except EOFError:
+        return "wait"
+    if choice == "leave":
+        return "leave"
+    return "approve" if choice == "approve" else "reject", "reviewed in `sealbook run`"
+
+
+def lesson_text(lesson: LessonView) -> str:
+    scope = f"{lesson['scope']} {lesson['scope_value'] or ''}".rstrip()
+    text = " ".join(lesson["text"].split())
+    return f"Lesson {lesson['id']} ({scope}), {lesson['polarity']}: {text}"
+
+
+def _text(outcome: Outcome) -> str:
+    lines = [
+        f"Round {one['round']}: {one['passed']} of {one['attempts']} attempts passed"
+        + f", {one['unscored']} unscored" * bool(one["unscored"])
+        for one in outcome["rounds"]
+    ]
+    if outcome["waiting"]:
+        lines += ["The run waits for the review of:", *map(lesson_text, outcome["waiting"])]
+    if outcome["study"]:
+        lines.append(study_text(outcome["study"]))
+    return "\n".join(lines)

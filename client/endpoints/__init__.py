@@ -1,0 +1,1 @@
+"""Each call of the Agent API, described once for both clients."""

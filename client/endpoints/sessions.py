@@ -1,0 +1,115 @@
+"""Playing a session, and looking into one."""
+
+from ...domain import answers
+from ...domain.events import Json
+from ..binding import answered
+from ..transport import Call
+from .calls import at, get, post
+
+
+class Sessions:
+    @answered
+    def start_session(
+        self,
+        scenario_id: int,
+        *,
+        agent_name: str | None = None,
+        agent_config: Json | None = None,
+        use_memory: bool = False,
+        params: Json | None = None,
+        seed: int | str | None = None,
+        label: str | None = None,
+        idempotency_key: str | None = None,
+    ) -> Call[answers.StartedSession]:
+        return post(
+            f"{at('scenarios', scenario_id)}/sessions",
+            idempotency_key,
+            agent_name=agent_name,
+            agent_config=agent_config,
+            use_memory=use_memory,
+            params=params,
+            seed=seed,
+            label=label,
+        )
+
+    @answered
+    def step(
+        self,
+        session_id: str,
+        tool: str,
+        input: object = None,
+        *,
+        thought: str | None = None,
+        idempotency_key: str | None = None,
+    ) -> Call[answers.StepAnswer]:
+        """A tool call that fails raises nothing: it is a step with `is_error`."""
+        path = f"{at('sessions', session_id)}/step"
+        return post(path, idempotency_key, tool=tool, input=input, thought=thought)
+
+    @answered
+    def take_steps(
+        self, steps: list[Json], *, idempotency_key: str | None = None
+    ) -> Call[answers.StepAnswers]:
+        """Each has `session_id`, `tool` and `input`. A refused one gives an `error`."""
+        return post("/api/steps", idempotency_key, steps=steps)
+
+    @answered
+    def submit(
+        self,
+        session_id: str,
+        answer: object = None,
+        *,
+        reflection: str | None = None,
+        idempotency_key: str | None = None,
+    ) -> Call[answers.VerdictAnswer]:
+        path = f"{at('sessions', session_id)}/submit"
+        return post(path, idempotency_key, answer=answer, reflection=reflection)
+
+    @answered
+    def abandon(
+        self, session_id: str, cause: str | None = None, *, idempotency_key: str | None = None
+    ) -> Call[answers.StatusAnswer]:
+        return post(f"{at('sessions', session_id)}/abandon", idempotency_key, cause=cause)
+
+    @answered
+    def get_session(self, session_id: str) -> Call[answers.SessionView]:
+        return get(at("sessions", session_id))
+
+    @answered
+    def get_evidence(self, session_id: str) -> Call[answers.Evidence]:
+        return get(f"{at('sessions', session_id)}/evidence")
+
+    @answered
+    def get_state(self, session_id: str, step: int | None = None) -> Call[answers.StateAt]:
+        return get(f"{at('sessions', session_id)}/state", step=step)
+
+    @answered
+    def get_diff(
+        self,
+        session_id: str,
+        start: int | None = None,
+        to: int | None = None,
+        *,
+        other: str | None = None,
+    ) -> Call[answers.StateDiff]:
+        return get(f"{at('sessions', session_id)}/diff", **{"from": start}, to=to, other=other)
+
+    @answered
+    def fork_session(
+        self,
+        session_id: str,
+        step: int | None = None,
+        *,
+        agent_name: str | None = None,
+        agent_config: Json | None = None,
+        label: str | None = None,
+        idempotency_key: str | None = None,
+    ) -> Call[answers.StartedSession]:
+        return post(
+            f"{at('sessions', session_id)}/fork",
+            idempotency_key,
+            step=step,
+            agent_name=agent_name,
+            agent_config=agent_config,
+            label=label,
+        )

@@ -1,0 +1,56 @@
+"""Studies: a plan, its trials and its report."""
+
+from collections.abc import Sequence
+
+from ...domain.answers import Page
+from ...domain.events import Json
+from ...domain.study_answers import (
+    NoneLeft,
+    StartedTrial,
+    StudyReport,
+    StudySummary,
+    StudyView,
+    TrialView,
+)
+from ...domain.tally import Result
+from ..binding import answered, paged
+from ..transport import Call
+from .calls import at, get, post
+
+
+class Studies:
+    @answered
+    def declare_study(self, plan: Json, *, idempotency_key: str | None = None) -> Call[StudyView]:
+        return Call("POST", "/api/studies", plan, key=idempotency_key)
+
+    @paged
+    def list_studies(self) -> Call[Page[StudySummary]]:
+        return get("/api/studies")
+
+    @answered
+    def get_study(self, study_id: int) -> Call[StudyView]:
+        return get(at("studies", study_id))
+
+    @answered
+    def report_study(
+        self, study_id: int, *, scorer: str | None = None, k: Sequence[int] | None = None
+    ) -> Call[StudyReport]:
+        return get(f"{at('studies', study_id)}/report", scorer=scorer, k=k)
+
+    @paged
+    def list_trials(
+        self, study_id: int, *, status: Sequence[Result] | None = None
+    ) -> Call[Page[TrialView]]:
+        return get(f"{at('studies', study_id)}/trials", status=status)
+
+    @answered
+    def start_trial(
+        self, study_id: int, trial: int | None = None, *, idempotency_key: str | None = None
+    ) -> Call[StartedTrial | NoneLeft]:
+        """The next planned trial, or a further try of `trial`."""
+        return post(f"{at('studies', study_id)}/sessions", idempotency_key, trial=trial)
+
+    @answered
+    def resume_trial(self, study_id: int, trial: int) -> Call[StartedTrial]:
+        """An open try, as it was handed out."""
+        return get(f"{at('studies', study_id)}/trials/{trial:d}/session")

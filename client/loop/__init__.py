@@ -1,0 +1,1 @@
+"""The learning loop: an agent learns on train scenarios, and is evaluated in a study."""
