@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from fractions import Fraction
-from functools import cache
+from functools import cache, lru_cache
 from itertools import islice
 from random import Random
 from typing import Annotated, Any
@@ -98,8 +98,9 @@ class Axis:
         self._first = math.ceil(low / self._step) * self._step if high > low else low
         self.size = math.floor((high - self._first) / self._step) + 1
         self._middle, self._reach = float((low + high) / 2), float((high - low) / 2) or 1.0
+        self.value: Callable[[int], Any] = cache(self._value)
 
-    def value(self, level: int) -> Any:
+    def _value(self, level: int) -> Any:
         if self.listed:
             return self.listed[level]
         number = self._first + level * self._step
@@ -141,7 +142,7 @@ def candidates(
 ) -> list[Json]:
     """Distinct variants: those near the target in the order drawn, then the rest, nearest first."""
 
-    @cache
+    @lru_cache(maxsize=4096)
     def distance(point: Point) -> float:
         return abs(chance(params_at(axes, point)) - request.target_pass_rate) / request.tolerance
 

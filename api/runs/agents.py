@@ -1,16 +1,15 @@
 """Makes the agent that the command line describes."""
 
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing, asynccontextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 from ...client.loop.agents import Agent
 from ...domain import exact_json
 from ...domain.errors import Invalid
 from ...domain.events import Json
-from ...engine.research.scorers import load_function
 
 _OWN_FIELDS = ("model", "messages", "tools", "stream")
 
@@ -28,9 +27,9 @@ class AgentSettings:
 
 @asynccontextmanager
 async def open_agent(settings: AgentSettings) -> AsyncGenerator[Agent]:
-    reflect = load_function(settings.reflect) if settings.reflect else None
+    reflect = _function(settings.reflect) if settings.reflect else None
     if settings.function:
-        act, name = load_function(settings.function), Path(settings.function).name
+        act, name = _function(settings.function), Path(settings.function).name
         yield Agent(settings.name or name, {"function": name}, act, reflect)
     elif settings.model_url and settings.model:
         from ...client.loop.model import Model
@@ -42,6 +41,12 @@ async def open_agent(settings: AgentSettings) -> AsyncGenerator[Agent]:
             yield replace(agent, reflect=reflect or agent.reflect)
     else:
         raise Invalid("name an agent: --model-url with --model, or --agent FILE.py:FUNC")
+
+
+def _function(reference: str) -> Callable[[Any], Any]:
+    from ...engine.research.scorers import load_function
+
+    return load_function(reference)
 
 
 def _options(text: str) -> Json:
