@@ -35,7 +35,7 @@ def compiled(definition: Json) -> Json:
     """The definition has its defaults."""
     actions, state = definition["actions"], definition["state"]
     families = sorted({_semantic(action).partition(".")[0] for action in actions})
-    folder = files(__package__) / "semantics"
+    folder = files(str(__package__)) / "semantics"
     code = [(folder / f"{name}.js").read_text("utf-8") for name in ("common", *families)]
     spec = {
         "initial_state": state,
