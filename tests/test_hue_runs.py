@@ -174,6 +174,62 @@ def test_evidence_comes_in_sections_once_the_run_is_sealed(run):
     assert "refunded" not in run.get("/evidence", section="ledger", bodies=False).text
 
 
+def start_execution(server):
+    def post(path, **body):
+        return ok(server.operator.post(f"/api/v1/{path}", json=body))
+
+    draft = post("datasets", name="Cases", slug=new_key())["versions"][0]
+    path, revision = f"dataset-versions/{draft['id']}", draft["revision"]
+    case = post(f"{path}/cases", externalKey="one", inputs={}, expectedRevision=revision)["item"]
+    post(f"{path}/freeze", expectedRevision=revision + 1)
+    scorer = post("scorers", name="Exact", slug=new_key())["id"]
+    exact = {"kind": "builtin", "entry": "hue.exact_match.v1"}
+    pin = post(f"scorers/{scorer}/versions", definition=exact)["id"]
+    pins = {"datasetVersionId": draft["id"], "scorerVersionIds": [pin], "config": {}}
+    experiment = post("experiments", idempotencyKey=new_key(), name="One", **pins)["id"]
+    return post(f"experiments/{experiment}/items/{case['id']}/start", idempotencyKey="start")["id"]
+
+
+def complete(server, execution):
+    body = {"idempotencyKey": new_key(), "state": "succeeded"}
+    return server.operator.post(f"/api/v1/experiment-executions/{execution}/complete", json=body)
+
+
+def test_an_execution_has_its_runs_evidence_and_ends_after_it(server, version):
+    execution = start_execution(server)
+    path = f"/api/v1/experiment-executions/{execution}/environment"
+    for tail in ("", "/steps"):
+        assert "no environment run" in refusal(server.operator.get(path + tail), 404)
+    run = WorldRun(server, version, executionId=execution)
+    run.act("refund", id="o1")
+    for early in (server.operator.get(path), server.operator.get(f"{path}/steps")):
+        assert "open" in refusal(early, 409)
+    assert run.id in refusal(complete(server, execution), 409)
+    sealed = ok(run.finish())
+    ok(complete(server, execution))
+    published = ok(server.operator.get(f"/api/v1/environment-versions/{version}"))
+    state = ok(run.get())
+    shared = ("environmentVersionId", "seed", "status", "finalState", "validity", "coverageGap")
+    assert ok(server.operator.get(path)) == {key: state[key] for key in shared} | {
+        "runId": run.id,
+        "executionId": execution,
+        "definitionDigest": published["contentDigest"],
+        "stepCount": 1,
+        "stateDigest": sealed["stateDigest"],
+        "initialState": ORDERS["state"],
+    }
+    assert ok(server.operator.get(f"{path}/steps?limit=5")) == ok(run.get("/steps"))
+
+
+def test_an_execution_gets_one_run_and_none_once_it_has_ended(server, version):
+    run = WorldRun(server, version, executionId=start_execution(server))
+    second = run.request | {"idempotencyKey": new_key()}
+    assert run.id in refusal(server.operator.post(RUNS, json=second), 409)
+    ended = start_execution(server)
+    ok(complete(server, ended))
+    assert "ended" in refusal(server.operator.post(RUNS, json=second | {"executionId": ended}), 409)
+
+
 def test_a_malformed_request_is_refused_and_takes_no_step(server, run):
     for field, value in {"seed": "A" * 32, "maxSteps": 501, "ttlSeconds": 86_401, "x": 1}.items():
         body = run.request | {"idempotencyKey": new_key(), field: value}

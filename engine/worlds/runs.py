@@ -22,6 +22,8 @@ from ...domain.requests import Abandon, AgentIdentity, Step, Submit
 from ...domain.scenario import Scenario
 from ...domain.session import Session, Setup, Status
 from ...projections import worlds
+from ...projections.datasets import first
+from ...projections.experiments import executions
 from ..core import Engine
 from ..receipts import Call
 from ..sessions import sealing
@@ -153,12 +155,20 @@ def _opening(engine: Engine, request: CreateWorldRun) -> Opening:
     }
 
     def admit(transaction: Transaction, session_id: str) -> Json:
-        execution = request.execution_id
-        if execution and (other := worlds.run_of_execution(transaction.views, execution)):
-            raise Conflict(f"executionId: that execution has the run {other.id} already")
+        if request.execution_id is not None:
+            _require_free(transaction, request.execution_id)
         return {}
 
     return Opening(engine.catalog.environment(scenario), setup, AgentIdentity(), None, notes, admit)
+
+
+def _require_free(transaction: Transaction, execution_id: str) -> None:
+    """The id need not be one of this server's: a harness may keep its executions elsewhere."""
+    if other := worlds.run_of_execution(transaction.views, execution_id):
+        raise Conflict(f"executionId: that execution has the run {other.id} already")
+    execution = first(transaction.views, executions, id=execution_id)
+    if execution and execution.state != "started":
+        raise Conflict(f"executionId: that execution has ended as {execution.state}")
 
 
 def _no_run(run_id: str) -> NotFound:
