@@ -1,47 +1,61 @@
 """`sealbook verify` and `sealbook rebuild`."""
 
 from contextlib import closing
-from typing import TYPE_CHECKING
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 import uvloop
 
+from .audit_text import audit_text
 from .common import DEFAULT_DATA, AsJson, Data, on_engine, print_json, say
+from .progress import progress_bar
 
 if TYPE_CHECKING:
-    from ...engine.audit.findings import Findings
+    from ...engine.audit.report import Report
+
+Key = Annotated[Path | None, typer.Option(help="The signing.pub that you trust.")]
+
+_EXITS = {"verified": 0, "failed": 1, "untrusted": 3}
 
 
-def verify(as_json: AsJson = False, data: Data = DEFAULT_DATA) -> None:
-    """Check the store's chains, then run every step and check again.
+def verify(
+    bundle: Annotated[Path | None, typer.Argument(help="Without one, the store.")] = None,
+    key: Key = None,
+    since: Annotated[Path | None, typer.Option(help="A checkpoint that it must extend.")] = None,
+    study: Annotated[int | None, typer.Option(min=1, help="Demand all of its trials.")] = None,
+    jobs: Annotated[int | None, typer.Option(min=1, help="Processes. Else one a core.")] = None,
+    as_json: AsJson = False,
+    data: Data = DEFAULT_DATA,
+) -> None:
+    """Check a bundle or the store against its signature, and run every step and check again.
 
-    Exits with 0 if it verifies, 1 if a check fails, and 2 if it cannot be read.
+    Exits with 0 if it verifies, 1 if a check fails, 2 if it cannot be read, and 3 if a bundle is
+    consistent but no --key was given.
     """
-    from ...engine.audit.verify import verify
-    from ...engine.store.folder import Folder
+    from ...engine.audit.verify import Audit, verify, verify_bundle
+    from ...engine.parallel import local_processes
+    from ...engine.store.folder import Folder, read_checkpoint, read_verifier_key
     from ...engine.store.recorder import Recorder
     from ...sandbox.pool import Sandbox
 
-    async def run(recorder: Recorder) -> "Findings":
+    async def run(audit: Audit) -> "Report":
         async with Sandbox() as sandbox:
-            return await verify(recorder, sandbox)
+            if bundle:
+                return await verify_bundle(bundle, sandbox, audit)
+            Folder(data).require_journal()
+            with closing(Recorder(Folder(data).journal)) as recorder:
+                return await verify(recorder, sandbox, audit)
 
-    Folder(data).require_journal()
-    with closing(Recorder(Folder(data).journal)) as recorder:
-        found = uvloop.run(run(recorder))
-    counts = {name: found.checked[name] for name in ("events", "sessions", "steps", "checks")}
-    recorded = dict(+found.as_recorded)
-    if as_json:
-        failures = [failure._asdict() for failure in found.failures]
-        print_json({"ok": not failures, **counts, "as_recorded": recorded, "failures": failures})
-    else:
-        for failure in found.failures:
-            say(f"FAILED {failure}")
-        say(", ".join(f"{count} {name}" for name, count in counts.items()))
-        if recorded:
-            say("Taken as recorded: " + ", ".join(f"{n} {name}" for name, n in recorded.items()))
-        say("NOT verified" if found.failures else "Verified")
-    raise typer.Exit(1 if found.failures else 0)
+    trusted = read_verifier_key(key) if key else None
+    earlier = read_checkpoint(since) if since else None
+    with progress_bar("Verifying") as show:
+        report = uvloop.run(
+            run(Audit(trusted, earlier, study, partial(local_processes, jobs), show))
+        )
+    print_json(report.summary()) if as_json else say(audit_text(report))
+    raise typer.Exit(_EXITS[report.status])
 
 
 def rebuild(as_json: AsJson = False, data: Data = DEFAULT_DATA) -> None:

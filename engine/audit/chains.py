@@ -15,6 +15,8 @@ from ..store.recorder import Recorder
 from .findings import Findings
 
 _SESSIONS = session_stream("")
+_STEP_BYTES = 500
+_MISFILED = "its link names another place than the one it is stored in"
 
 
 @dataclass
@@ -23,7 +25,7 @@ class Chains:
     leaves: int = 0
     types: Counter[str] = field(default_factory=Counter[str])
     sessions: list[tuple[str, int]] = field(default_factory=list[tuple[str, int]])
-    """Each intact session's stream, and the bytes in it."""
+    """Each intact session's stream, and about how many bytes it has or inherits."""
     loose: list[str] = field(default_factory=list[str])
     """The streams that end in a step, which no leaf of theirs covers."""
 
@@ -41,7 +43,9 @@ def check_chains(recorder: Recorder, findings: Findings) -> Chains:
                 filed = (stream, position, kind, NO_LEAF if leaf is None else leaf)
                 problem = _problem(event, head) if filed == _place(event) else _MISFILED
                 head = event.head
-            except (Unreadable, ValueError, LookupError, TypeError) as error:
+                if kind == STARTED and (fork := event.fields().get("fork")):
+                    size += _STEP_BYTES * fork["step"]
+            except (Unreadable, ValueError, LookupError, TypeError, AttributeError) as error:
                 problem = f"it cannot be read ({error})"
             if problem:
                 findings.break_stream(stream, position, kind, problem)
@@ -61,9 +65,6 @@ def check_stream(stream: str, events: Iterable[Event], findings: Findings) -> No
             findings.break_stream(stream, event.position, event.type, problem)
         head = event.head
         findings.checked["events"] += 1
-
-
-_MISFILED = "its link names another place than the one it is stored in"
 
 
 def _place(event: Event) -> tuple[str, int, str, int]:

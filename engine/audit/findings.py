@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ...domain.events import STEP, Event
+from ...domain.events import STEP, Event, Json
 
 PARTS = ("integrity", "signer", "completeness", "replay", "consistency")
 
@@ -54,3 +54,11 @@ class Findings:
         self.as_recorded += other.as_recorded
         self.failed += other.failed
         self.failures += other.failures[: _KEPT - len(self.failures)]
+
+    def summary(self) -> Json:
+        return {
+            "ok": not self.failures,
+            **{name: self.checked[name] for name in ("events", "sessions", "steps", "checks")},
+            "as_recorded": dict(+self.as_recorded),
+            "failures": [failure._asdict() for failure in self.failures],
+        }

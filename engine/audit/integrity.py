@@ -60,7 +60,8 @@ def check_integrity(
     """A bundle has `proofs`: how many leaves came with one, and its proof of consistency."""
     survey = Survey(checkpoint, check_chains(recorder, findings), Tree(recorder), bool(proofs))
     with guarded(findings, "signer", log.LOG, "the log's key cannot be read"):
-        survey.logs = [event.fields() for event in recorder.stream(log.LOG)]
+        named = [event.fields() for event in recorder.stream(log.LOG)]
+        survey.logs = [{"name": one["name"], "key": one["key"]} | one for one in named]
         _check_signature(survey, findings)
     with guarded(findings, "integrity", log.LOG, "the log cannot be checked"):
         leaves = recorder.leaf_count()

@@ -4,25 +4,22 @@ import orjson
 
 from ...domain import judgement, limits, params, scoring
 from ...domain.events import STEP, Event, Json
-from ...domain.outcomes import UNFINISHED, Outcome, explain, failed
-from ...domain.session import HALTED, INHERITED, SEALED, Session, call_of, step_fields
+from ...domain.outcomes import UNFINISHED, explain, failed
+from ...domain.session import INHERITED, SEALED, Session, call_of, step_fields
 from ...sandbox.pool import Sandbox
 from ..scenarios.catalog import Catalog
 from ..sessions.episode import Episode
 from ..sessions.history import opening, steps_of
 from ..store.recorder import Recorder
+from .differences import Differs, compare, compare_bytes
 from .findings import Findings
 
 # The auditor's machine may be slower than the server was, or faster.
 _PATIENCE_S = 10 * limits.CALL_SECONDS
 _EASE_S = limits.CALL_SECONDS / 5
 
-_NOT_REPLAYED = ("salt", "key", "thought", "fault", "effects")
-
-
-class Differs(Exception):
-    def __init__(self, problem: str, step: int | None = None) -> None:
-        self.problem, self.step = problem, step
+_AGENTS_OWN = ("key", "thought")
+_FROM_THE_SANDBOX = ("observation", "effects")
 
 
 class Replay:
@@ -47,12 +44,14 @@ class Replay:
         with self._episode:
             await self._start()
             for event in self._recorder.stream(session.head.stream, 1):
-                if session.seal or event.type not in (STEP, HALTED, SEALED):
-                    raise Differs(f"a {event.type} event has no place at position {event.position}")
-                if event.type == HALTED:
-                    session.apply(event)
+                if session.seal:
+                    raise Differs(f"a {event.type} event follows the seal")
+                if event.type == STEP:
+                    await self._step(event)
+                elif event.type == SEALED:
+                    await self._seal(event)
                 else:
-                    await (self._step(event) if event.type == STEP else self._seal(event))
+                    session.apply(event)
         return session
 
     async def _start(self) -> None:
@@ -64,18 +63,18 @@ class Replay:
         }
         if session.is_listed:
             expected |= {name: scenario.content[name] for name in ("step_budget", "time_budget_s")}
-        _compare(session.start, expected, 0)
+        compare(session.start, expected, 0)
         if session.lineage:
             root = self._recorder.event(session.lineage[0].stream, 0).fields()
             inherited = {name: root.get(name) for name in INHERITED}
-            _compare(session.start, inherited | {"state_digest": session.state_digest}, 0)
-            _compare(session.start["fork"], {"step": session.steps}, 0)
+            compare(session.start, inherited | {"state_digest": session.state_digest}, 0)
+            compare(session.start["fork"], {"step": session.steps}, 0)
             return
         outcome = await self._episode.init()
         if outcome.fault:
             raise Differs(f"init fails: {explain(outcome)}", 0)
-        _compare_effects(session.patches[0], outcome, 0)
-        _compare(session.start, {"state_digest": outcome.state_digest}, 0)
+        compare_bytes("effects", session.patches[0], outcome.effects, 0)
+        compare(session.start, {"state_digest": outcome.state_digest}, 0)
 
     async def _step(self, event: Event) -> None:
         session, step = self._session, event.fields()
@@ -91,16 +90,20 @@ class Replay:
             self._found.as_recorded["timeouts"] += 1
         else:
             outcome = await self._episode.step(number, tool, given)
-        replayed = step_fields(number, tool, given, outcome, session.setup.clock_at(number), {})
-        replayed = {key: value for key, value in replayed.items() if key not in _NOT_REPLAYED}
-        replayed |= {
-            "observation": orjson.loads(outcome.observation),
-            "hands_in": self._episode.hands_in(tool, outcome) or None,
-            "fault": (outcome.fault or {}).get("kind"),
-        }
-        _compare(step | {"fault": kind}, replayed, number)
-        _compare_effects(event.payload, outcome, number)
-        session.apply(event)
+        notes = {name: step[name] for name in _AGENTS_OWN if name in step}
+        if self._episode.hands_in(tool, outcome):
+            notes["hands_in"] = True
+        clock = session.setup.clock_at(number)
+        replayed = step_fields(number, tool, given, outcome, clock, notes)
+        if orjson.dumps({"salt": step["salt"], **replayed}) != event.body:
+            # A fault's detail may differ, and a later release may add fields.
+            replayed |= {name: orjson.loads(getattr(outcome, name)) for name in _FROM_THE_SANDBOX}
+            replayed |= {"fault": (outcome.fault or {}).get("kind")}
+            compare(step | {"fault": kind}, replayed, number)
+            compare_bytes("effects", event.payload, outcome.effects, number)
+            if "hands_in" in step and "hands_in" not in notes:
+                raise Differs("it is recorded as handing in the answer, but does not", number)
+        session.apply(event, step)
         self._calls.append(call_of(step))
         self._found.checked["steps"] += 1
 
@@ -109,24 +112,29 @@ class Replay:
         expected: Json = {"steps": session.steps, "state_digest": session.state_digest}
         if session.handed_in and seal["status"] == "completed":
             expected["answer"] = session.answer
-        _compare(seal, expected)
+        compare(seal, expected)
         if seal["status"] == "expired" and (
             session.is_scored_when_overdue or event.time < session.expires_at
         ):
             raise Differs("it is sealed as expired, but it was done or still had time")
         session.apply(event)
         if seal["status"] not in ("completed", "expired"):
-            _compare(seal, {"status": "abandoned", "attempt_id": None})
+            if seal["status"] != "abandoned" or "attempt_id" in seal:
+                raise Differs("a seal that is not completed or expired must abandon, unscored")
             return
         events = self._recorder.stream(scoring.attempt_stream(seal["attempt_id"]))
         scores = [event.fields() for event in events if event.type == scoring.SCORED]
         own = [score for score in scores if score["scorer"] == session.start["scorer"]]
         if not own:
             raise Differs(f"attempt {seal['attempt_id']} has no score")
+        cited = session.id, session.head.digest.hex(), session.start["scorer"]
+        for score in scores:
+            compare(score, {"session_id": cited[0], "seal": cited[1]}, what="its score's ")
+        self._found.checked["scores"] += len(scores)
+        self._found.as_recorded["rescores"] += len(scores) - len(own)
         for score in own:
             results = await self._checks(score["checks"]) if seal["status"] == "completed" else None
-            cited = session.id, session.head.digest.hex(), session.start["scorer"]
-            _compare(score, scoring.score_fields(*cited, results))
+            compare(score, scoring.score_fields(*cited, results))
 
     async def _checks(self, recorded: list[Json]) -> list[Json]:
         """The recorded results, once each has been run again or taken as a recorded fact."""
@@ -140,11 +148,11 @@ class Replay:
             again = await self._episode.check(self._calls, self._session.answer, chosen, trial_s)
             for (_, result), replayed in zip(group, again, strict=True):
                 replayed.pop("error", None)
-                _compare(result, replayed, what=f"check {replayed['name']!r}: ")
+                compare(result, replayed, what=f"check {replayed['name']!r}: ")
             self._found.as_recorded["timeouts"] += len(group) * unfinished
         self._found.checked["checks"] += len(checks)
         if rubric:
-            _compare(recorded[-1], scoring.rubric_result(rubric, recorded[-1]["passed"]))
+            compare(recorded[-1], scoring.rubric_result(rubric, recorded[-1]["passed"]))
             if recorded[-1]["passed"] is not None:
                 self._judgement(rubric, recorded[-1])
         return recorded
@@ -154,30 +162,7 @@ class Replay:
         session = self._session
         task = params.render(self._scenario.content["instruction"], session.setup.params)
         prompt = judgement.prompt_for(rubric["text"], task, session.answer)
-        _compare(result["judge"]["prompt"][-1], prompt[-1], what="the judge's prompt: ")
+        compare(result["judge"]["prompt"][-1], prompt[-1], what="the judge's prompt: ")
         passed, _ = judgement.ruling_in(result["judge"]["reply"], session.answer)
-        _compare(result, {"passed": passed}, what="the rubric: ")
+        compare(result, {"passed": passed}, what="the rubric: ")
         self._found.as_recorded["judgements"] += 1
-
-
-def _compare(recorded: Json, replayed: Json, step: int | None = None, what: str = "") -> None:
-    for name, value in replayed.items():
-        # As text, since Python takes true for 1, and since key order can be observed.
-        was, now = orjson.dumps(recorded.get(name)), orjson.dumps(value)
-        if was != now:
-            raise Differs(f"{what}{name} {_contrast(was, now)}", step)
-
-
-def _compare_effects(recorded: bytes, outcome: Outcome, step: int) -> None:
-    if recorded != outcome.effects:
-        raise Differs(f"effects {_contrast(recorded, outcome.effects)}", step)
-
-
-def _contrast(was: bytes, now: bytes) -> str:
-    parting = next((i for i, (a, b) in enumerate(zip(was, now, strict=False)) if a != b), 0)
-    start = max(0, parting - 60)
-    was_text, now_text = (
-        "…" * bool(start) + text[start : start + 160].decode(errors="replace")
-        for text in (was, now)
-    )
-    return f"differs: recorded {was_text}, replayed {now_text}"

@@ -1,65 +1,133 @@
-"""Verifies a journal from its events alone: the chains first, then every step and check again."""
+"""Verifies a store or a bundle from its events alone. It trusts no view, and writes nothing."""
 
-import asyncio
 from collections.abc import Callable
+from concurrent.futures import Executor
+from contextlib import AbstractContextManager, closing, nullcontext
+from pathlib import Path
+from typing import NamedTuple
 
-from ...domain import scoring
-from ...domain.errors import SealbookError, Unavailable
-from ...domain.events import Event
-from ...domain.session import STARTED, session_stream
+from ...domain import limits, scoring, studies
+from ...domain.notes import Checkpoint
+from ...domain.session import session_stream
+from ...domain.study_report import study_report
 from ...sandbox.pool import Sandbox
+from ..analysis.from_events import read_tries, recompute_stats
+from ..bundles.reading import open_bundle
+from ..parallel import Bench, spread
 from ..scenarios.catalog import Catalog
+from ..store import log
 from ..store.recorder import Recorder
-from .chains import check_chains
-from .findings import Findings
-from .replay import Differs, Replay
+from ..store.transaction import now
+from ..store.tree import latest_checkpoint
+from ..studies.reading import plan_of
+from .integrity import Survey, check_integrity, guarded
+from .report import Report
+from .studies import check_study
+from .tasks import replay_sessions, replay_tasks
 
-# Enough sessions side by side to fill the sandbox's batches.
-_AT_ONCE = 128
-
-# What reading an event that is not as this engine writes it can raise.
-_MALFORMED = (SealbookError, LookupError, TypeError, ValueError, AttributeError)
-
-
-async def verify(
-    recorder: Recorder, sandbox: Sandbox, on_session: Callable[[], None] = lambda: None
-) -> Findings:
-    findings, catalog = Findings(), Catalog(recorder)
-    check_chains(recorder, findings)
-    broken = findings.broken
-    starts = recorder.leaves(kind=STARTED, skip=broken)
-
-    async def replay_some() -> None:
-        for first in starts:
-            try:
-                await Replay(recorder, catalog, sandbox, first, findings).run()
-            except Differs as difference:
-                findings.fail("replay", first.stream, difference.problem, difference.step)
-            except Unavailable:
-                raise
-            except _MALFORMED as error:
-                findings.fail("replay", first.stream, f"it cannot be replayed ({error!r})")
-            findings.checked["sessions"] += 1
-            on_session()
-
-    await asyncio.gather(*(replay_some() for _ in range(_AT_ONCE)))
-    for score in recorder.leaves(kind=scoring.SCORED, skip=broken):
-        if not _cites_its_seal(recorder, score):
-            findings.fail("replay", score.stream, "it is scored, but no seal gives that attempt")
-    findings.as_recorded["reported attempts"] = sum(
-        1 for _ in recorder.leaves(kind=scoring.REPORTED, skip=broken)
-    )
-    return findings
+# Below this, starting processes takes longer than they save.
+_WORTH_SPREADING = 24 * limits.MIB
 
 
-def _cites_its_seal(recorder: Recorder, score: Event) -> bool:
-    try:
-        fields = score.fields()
-        seal = recorder.last(session_stream(fields["session_id"]))
+class Audit(NamedTuple):
+    """What the auditor brings and asks for, and how to go about it."""
+
+    key: str | None = None
+    since: Checkpoint | None = None
+    study: int | None = None
+    executor: Callable[[], AbstractContextManager[Executor | None]] = nullcontext
+    """Entered only where there is much to replay."""
+    on_progress: Callable[[int, int], None] = lambda replayed, sessions: None
+
+
+_PLAIN = Audit()
+
+
+async def verify(recorder: Recorder, sandbox: Sandbox, audit: Audit = _PLAIN) -> Report:
+    """The store as it is now, however much is written meanwhile."""
+    report, checkpoint = Report(), latest_checkpoint(recorder.views)
+    with closing(recorder.as_of_now().open()) as frozen:
+        survey = check_integrity(frozen, checkpoint, report)
+        return await _examine(frozen, sandbox, survey, audit, report, now())
+
+
+async def verify_bundle(path: Path, sandbox: Sandbox, audit: Audit = _PLAIN) -> Report:
+    report = Report()
+    with open_bundle(path, report) as bundle:
+        survey = bundle.survey
+        return await _examine(bundle.recorder, sandbox, survey, audit, report, survey.time)
+
+
+async def _examine(
+    recorder: Recorder, sandbox: Sandbox, survey: Survey, audit: Audit, report: Report, time: int
+) -> Report:
+    report.describe(survey, audit.key, audit.since)
+    if audit.key and not (survey.checkpoint and survey.checkpoint.is_signed_by(audit.key)):
+        report.fail("signer", log.LOG, f"its checkpoint is not signed by {audit.key}")
+    if audit.since:
+        with guarded(report, "consistency", log.LOG, "the earlier checkpoint cannot be compared"):
+            if problem := _inconsistency(survey, audit.since, audit.key):
+                report.fail("consistency", log.LOG, problem)
+    await _replay(Bench(recorder, Catalog(recorder), sandbox), survey, audit, report)
+    study = _complete_study(recorder, survey, audit.study, report)
+    with guarded(report, "completeness", log.LOG, "its results cannot be counted"):
+        if survey.is_whole and not report.failures:
+            report.count(recompute_stats(recorder, time))
+        if study and not report.failures:
+            # Only a session's own scorer was run again, so only its verdicts count here.
+            report.study = study_report(plan_of(recorder, study), read_tries(recorder, study, time))
+    return report
+
+
+def _inconsistency(survey: Survey, since: Checkpoint, key: str | None) -> str | None:
+    if not any(map(since.is_signed_by, filter(None, [key, *(old["key"] for old in survey.logs)]))):
+        return f"the earlier checkpoint is of {since.log}, and not signed by a key of this log"
+    if not survey.is_whole:
+        proven = survey.export.get("since") and Checkpoint.read(survey.export["since"])
+        if since.text not in [one.text for one in (proven, survey.checkpoint) if one]:
+            return "a part shows that it extends a checkpoint only if exported with that --since"
+    elif not survey.tree.extends(since):
         return (
-            seal is not None
-            and seal.digest.hex() == fields["seal"]
-            and seal.fields()["attempt_id"] == int(score.subject)
+            f"it does not begin with the {since.size} leaves of the earlier checkpoint: "
+            "events were dropped or rewritten, or that checkpoint is the later one"
         )
-    except _MALFORMED:
-        return False
+    return None
+
+
+async def _replay(bench: Bench, survey: Survey, audit: Audit, report: Report) -> None:
+    sessions = [one for one in survey.chains.sessions if one[0] not in report.broken]
+    tasks = replay_tasks(sessions, has_studies=survey.is_whole)
+    is_large = sum(size for _, size in sessions) > _WORTH_SPREADING
+    audit.on_progress(0, len(sessions))
+    with audit.executor() if is_large else nullcontext() as executor:
+        async for found in spread(replay_sessions, tasks, bench, executor):
+            report.add(found)
+            audit.on_progress(report.checked["sessions"], len(sessions))
+    report.as_recorded["reported attempts"] = survey.chains.types[scoring.REPORTED]
+    if report.checked["scores"] != survey.chains.types[scoring.SCORED]:
+        _find_stray_scores(bench.recorder, report)
+
+
+def _find_stray_scores(recorder: Recorder, report: Report) -> None:
+    for score in () if report.broken else recorder.leaves(kind=scoring.SCORED):
+        with guarded(report, "replay", score.stream, "its score cannot be read"):
+            seal = recorder.last(session_stream(score.fields()["session_id"]))
+            attempt_id = seal and seal.fields().get("attempt_id")
+            if not attempt_id or score.stream != scoring.attempt_stream(attempt_id):
+                report.fail("replay", score.stream, "it is scored, but no seal gives that attempt")
+
+
+def _complete_study(
+    recorder: Recorder, survey: Survey, demanded: int | None, report: Report
+) -> int | None:
+    """Checks every study there is. Gives the one asked for or exported, if no trial is lacking."""
+    unstarted: dict[int, int] = {}
+    for plan in recorder.leaves(kind=studies.DECLARED, skip=report.broken):
+        with guarded(report, "completeness", plan.stream, "it cannot be checked"):
+            unstarted[int(plan.subject)] = check_study(recorder, int(plan.subject), report)
+    if demanded and (lacking := unstarted.get(demanded)) != 0:
+        problem = f"{lacking} of its planned trials are missing, or were never started"
+        absent = "it is not here, or not intact"
+        report.fail("completeness", studies.study_stream(demanded), problem if lacking else absent)
+    wanted = demanded or survey.export.get("study")
+    return next((study for study in unstarted if (study, unstarted[study]) == (wanted, 0)), None)

@@ -38,6 +38,17 @@ class Folder:
         """The latest one. It shows when an older journal has been put back beside it."""
         return self.path / "checkpoint"
 
+    def owns(self, path: Path) -> bool:
+        names = (
+            self.journal,
+            self.operator_key,
+            self.signing_key,
+            self.verifier_key,
+            self.checkpoint,
+        )
+        bare = str(path.resolve()).removesuffix("-wal").removesuffix("-shm")
+        return Path(bare) in [name.resolve() for name in names]
+
     def noted_checkpoint(self) -> Checkpoint | None:
         return read_checkpoint(self.checkpoint) if self.checkpoint.exists() else None
 

@@ -34,7 +34,12 @@ def new_log(folder: Folder, old: Json | None = None) -> Json:
     return {"name": name, "key": verifier_key(name, public)}
 
 
-def signing_key(folder: Folder, log: Json) -> Ed25519PrivateKey:
+def signing_key(folder: Folder, log: Json | None = None) -> Ed25519PrivateKey:
+    """For an open store, whose key has been checked. Any of its `log` events may be given."""
+    return _read(folder)
+
+
+def checked_key(folder: Folder, log: Json) -> Ed25519PrivateKey:
     key = _read(folder)
     if key.public_key().public_bytes_raw() != read_key(log["key"])[1]:
         raise Unreadable(f"{folder.signing_key} is not the key that this journal names")

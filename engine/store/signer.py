@@ -25,18 +25,14 @@ class Signer:
         """`named` has the log's `name` and `key`."""
         self._folder, self._recorder, self._journal = folder, recorder, journal
         self._name, self._key = named["name"], named["key"]
-        self._private = log.signing_key(folder, named)
+        self._private = log.checked_key(folder, named)
         self._noted: Checkpoint | None = None
 
     def sign(self, transaction: Transaction, size: int) -> Checkpoint:
         """Signs the first `size` leaves, provided that the last checkpoint still holds."""
         last = latest_checkpoint(transaction.unviewed)
         tree = StoredTree(self._recorder, locked=True)
-        if last and not tree.extends(last):
-            raise Unreadable(
-                f"the journal no longer holds the {last.size} leaves that were last signed; "
-                "run `sealbook verify`, and restore a backup"
-            )
+        _require_extending(tree, last)
         signed = Checkpoint(self._name, size, tree.root(size)).signed(self._key, self._private)
         if last is None or size > last.size:
             keep_checkpoint(transaction.unviewed, signed)
@@ -74,9 +70,9 @@ async def open_signer(folder: Folder, recorder: Recorder, journal: Journal) -> S
     noted = folder.noted_checkpoint()
     named = recorder.event(log.LOG, recorder.last_position(log.LOG)).fields()
     last, tree = latest_checkpoint(recorder.views), StoredTree(recorder)
+    _require_extending(tree, last)
     lost = noted if noted and not tree.extends(noted) else None
-    if last and (is_copy(recorder.views) or lost or not tree.extends(last)):
-        # With a journal that fails its own checkpoint, this is refused as it signs.
+    if last and (is_copy(recorder.views) or lost):
         cited = {"continues": last.note, "lost": lost and lost.note}
         fields = log.new_log(folder, named) | cited
         signer = Signer(folder, recorder, journal, fields)
@@ -87,3 +83,11 @@ async def open_signer(folder: Folder, recorder: Recorder, journal: Journal) -> S
         signer = Signer(folder, recorder, journal, named)
     await signer.checkpoint()
     return signer
+
+
+def _require_extending(tree: StoredTree, last: Checkpoint | None) -> None:
+    if last and not tree.extends(last):
+        raise Unreadable(
+            f"the journal no longer holds the {last.size} leaves that were last signed; "
+            "run `sealbook verify`, and restore a backup"
+        )

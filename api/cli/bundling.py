@@ -1,0 +1,120 @@
+"""`sealbook export`, `sealbook import` and `sealbook backup`."""
+
+from collections.abc import Generator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import typer
+
+from ...domain.errors import Invalid
+from .auditing import Key
+from .common import DEFAULT_DATA, AsJson, Data, on_engine, print_json, say
+from .progress import progress_bar
+
+if TYPE_CHECKING:
+    from ...domain.export_request import Export
+    from ...engine.core import Engine
+    from ...engine.store.recorder import Recorder
+
+
+def export(
+    out: Annotated[Path, typer.Option(help="For a journal, NAME.jsonl or NAME.jsonl.gz.")],
+    session: Annotated[list[str] | None, typer.Option(help="Only this one. Repeatable.")] = None,
+    study: Annotated[int | None, typer.Option(help="Only this study.")] = None,
+    format: Literal["journal", "atif", "inspect", "parquet", "csv"] = "journal",
+    since: Annotated[Path | None, typer.Option(help="A checkpoint to prove it extends.")] = None,
+    bundle: Annotated[Path | None, typer.Option(help="Convert this, and not the store.")] = None,
+    as_json: AsJson = False,
+    data: Data = DEFAULT_DATA,
+) -> None:
+    """Write a signed bundle, or files for other tools. A server may be running."""
+    from ...domain.export_request import Export
+    from ...domain.validation import validated
+    from ...engine.bundles.other_formats import convert
+    from ...engine.store.folder import read_checkpoint
+
+    asked = {"format": format, "sessions": session or None, "study": study}
+    asked |= {"since": since and read_checkpoint(since).note, "gzip": out.suffix == ".gz"}
+    request = validated(Export, asked)
+    if format == "journal" and bundle:
+        raise Invalid("--bundle converts to another --format; only a store can sign a bundle")
+    with _writing(out, data), progress_bar("Exporting"):
+        if format == "journal":
+            written = on_engine(data, lambda engine: _write_bundle(engine, request, out))
+        else:
+            with _reading(data, bundle) as recorder:
+                written = {"files": list(map(str, convert(recorder.as_of_now(), request, out)))}
+    print_json(written) if as_json else say(f"Wrote {', '.join(written['files'])}")
+
+
+def import_(
+    bundle: Path, key: Key = None, as_json: AsJson = False, data: Data = DEFAULT_DATA
+) -> None:
+    """Restore a whole bundle into a new data folder. It goes on as a new log that cites the old."""
+    from ...engine.bundles.restoring import import_bundle
+    from ...engine.store.folder import Folder, read_verifier_key
+
+    folder = Folder(data)
+    with progress_bar("Importing"):
+        events, old = import_bundle(bundle, folder, read_verifier_key(key) if key else None)
+        new = on_engine(data, lambda engine: engine.signer.checkpoint())
+    if as_json:
+        return print_json({"events": events, "log": new.log, "continues": old.log})
+    return say(
+        f"Imported {events} events. The log goes on as {new.log}, signed by {folder.verifier_key}\n"
+        "The API keys of the old store still work here: `sealbook keys` lists and revokes them."
+    )
+
+
+def backup(file: Path, as_json: AsJson = False, data: Data = DEFAULT_DATA) -> None:
+    """Copy the journal to one file, which restores as journal.db. A server may be running."""
+    from ...engine.bundles.restoring import back_up
+
+    with _writing(file, data), _reading(data) as recorder:
+        events = back_up(recorder, file)
+    if as_json:
+        return print_json({"events": events, "file": str(file)})
+    return say(f"Copied {events} events to {file}. It holds no key: keep signing.key as well.")
+
+
+async def _write_bundle(engine: "Engine", request: "Export", out: Path) -> dict[str, Any]:
+    from ...engine.bundles.writing import bundle_chunks, record_export
+    from ...engine.receipts import Call
+    from ...engine.store.folder import replacing
+
+    with replacing(out) as draft, draft.open("wb") as file:
+        exported = await record_export(Call(engine), request)
+        async for chunk in bundle_chunks(engine.recorder, exported, gzip=request.gzip):
+            file.write(chunk)
+    return {"files": [str(out)], "scope": request.scope, "checkpoint": exported.checkpoint.note}
+
+
+@contextmanager
+def _reading(data: Path, bundle: Path | None = None) -> "Generator[Recorder]":
+    from ...engine.bundles.reading import open_bundle
+    from ...engine.store.folder import Folder
+    from ...engine.store.recorder import Recorder
+
+    if bundle:
+        with open_bundle(bundle) as opened:
+            yield opened.recorder
+    else:
+        Folder(data).require_journal()
+        with closing(Recorder(Folder(data).journal)) as recorder:
+            yield recorder
+
+
+@contextmanager
+def _writing(out: Path, data: Path) -> Generator[None]:
+    from ...engine.store.folder import Folder
+
+    if Folder(data).owns(out):
+        raise Invalid(f"{out} is one of the store's own files; name another")
+    try:
+        yield
+    except OSError as error:
+        raise Invalid(f"cannot write {out}: {error.strerror}") from None
+
+
+COMMANDS = (export, import_, backup)

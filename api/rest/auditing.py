@@ -1,0 +1,88 @@
+"""Routes for auditors: the signed checkpoint, exports, and verifying a session."""
+
+import asyncio
+from collections.abc import AsyncIterator, Iterator
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import BinaryIO, cast
+
+from fastapi import Response
+from fastapi.responses import PlainTextResponse, StreamingResponse
+from typing_extensions import TypedDict
+
+from ...domain.export_request import Export
+from ...domain.roles import Role
+from ...engine.audit.one_session import verify_session as audit_session
+from ...engine.bundles.other_formats import convert
+from ...engine.bundles.writing import bundle_chunks, record_export
+from ...engine.store.recorder import Place
+from .routing import Api, Routes
+
+routes = Routes("Auditing")
+
+_BYTES = "application/octet-stream"
+_CHUNK = 1 << 18
+
+
+class AuditFailure(TypedDict):
+    part: str
+    stream: str
+    step: int | None
+    problem: str
+
+
+class SessionAudit(TypedDict):
+    """The counts include a fork's ancestors. `checkpoint` is the one that its leaves are in."""
+
+    ok: bool
+    events: int
+    sessions: int
+    steps: int
+    checks: int
+    as_recorded: dict[str, int]
+    failures: list[AuditFailure]
+    checkpoint: str
+
+
+@routes.add("GET /api/checkpoint", None, media_type="text/plain")
+async def get_checkpoint(api: Api) -> Response:
+    """It covers every write answered so far, but for the steps of open sessions."""
+    return PlainTextResponse((await api.engine.signer.checkpoint()).note)
+
+
+@routes.add("GET /api/sessions/{session_id}/verify", SessionAudit, role=Role.auditor)
+async def verify_session(api: Api, session_id: str) -> SessionAudit:
+    """Checks its chain against the signed log, and runs its steps and checks again."""
+    findings, checkpoint = await audit_session(api.engine, session_id)
+    return cast(SessionAudit, findings.summary() | {"checkpoint": checkpoint.note})
+
+
+@routes.add(
+    "POST /api/exports", None, role=Role.auditor, body=Export, media_type=_BYTES, errors=(404,)
+)
+async def export(api: Api) -> Response:
+    """A signed bundle, or files for other tools. A repeated key gives the same bundle."""
+    request, recorder = api.valid(Export), api.engine.recorder
+    if request.format != "journal":
+        file = await asyncio.to_thread(_zipped, recorder.as_of_now(), request)
+        return _download(_pieces(file), f"sealbook-{request.format}.zip")
+    exported = await record_export(api.call, request)
+    chunks = bundle_chunks(recorder, exported, gzip=request.gzip)
+    return _download(chunks, "sealbook.jsonl" + ".gz" * request.gzip)
+
+
+def _download(content: Iterator[bytes] | AsyncIterator[bytes], name: str) -> Response:
+    headers = {"Content-Disposition": f'attachment; filename="{name}"'}
+    return StreamingResponse(content, 200, headers, _BYTES)
+
+
+def _zipped(place: Place, request: Export) -> BinaryIO:
+    """The file has lost its name by then, so nothing stays behind if the client goes away."""
+    with TemporaryDirectory(prefix="sealbook-") as scratch:
+        return convert(place, request, Path(scratch, "export.zip"))[0].open("rb")
+
+
+def _pieces(file: BinaryIO) -> Iterator[bytes]:
+    with file:
+        while piece := file.read(_CHUNK):
+            yield piece

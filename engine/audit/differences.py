@@ -1,0 +1,37 @@
+"""Says how what is recorded differs from what it should be."""
+
+import orjson
+
+from ...domain.events import Json
+
+
+class Differs(Exception):
+    def __init__(self, problem: str, step: int | None = None) -> None:
+        self.problem, self.step = problem, step
+
+
+def compare(
+    recorded: Json,
+    expected: Json,
+    step: int | None = None,
+    what: str = "",
+    against: str = "replayed",
+) -> None:
+    for name, value in expected.items():
+        # As text, since Python takes true for 1, and since key order can be observed.
+        was, now = orjson.dumps(recorded.get(name)), orjson.dumps(value)
+        compare_bytes(f"{what}{name}", was, now, step, against)
+
+
+def compare_bytes(
+    name: str, was: bytes, now: bytes, step: int | None, against: str = "replayed"
+) -> None:
+    if was == now:
+        return
+    parting = next((i for i, (a, b) in enumerate(zip(was, now, strict=False)) if a != b), 0)
+    start = max(0, parting - 60)
+    was_text, now_text = (
+        "…" * bool(start) + text[start : start + 160].decode(errors="replace")
+        for text in (was, now)
+    )
+    raise Differs(f"{name} differs: recorded {was_text}, {against} {now_text}", step)

@@ -1,0 +1,76 @@
+"""An audit's result: each part apart, and the figures that it vouches for."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from ...domain import scenario, scoring, session, studies
+from ...domain.events import STEP, Json
+from ...domain.notes import Checkpoint
+from ...domain.stats import Section, SectionName
+from ...domain.study_answers import StudyReport
+from ..bundles.lines import EXPORTED
+from ..store import log, values
+from .findings import PARTS, Findings
+from .integrity import Survey
+
+_EXAMINED = (
+    *(STEP, session.STARTED, session.SEALED, scoring.SCORED, scoring.REPORTED),
+    *(scenario.PUBLISHED, values.STORED, studies.DECLARED, studies.HANDED_OUT),
+    *(log.CREATED, log.CONTINUED, EXPORTED),
+)
+
+
+@dataclass
+class Report(Findings):
+    parts: dict[str, Json] = field(default_factory=dict[str, Json])
+    """What is known of each of `PARTS` that was looked at."""
+    recorded_events: dict[str, int] = field(default_factory=dict[str, int])
+    """By type, the events of which only the integrity was checked."""
+    needs_key: bool = False
+    pass_rates: dict[str, Json] | None = None
+    study: StudyReport | None = None
+
+    @property
+    def status(self) -> Literal["verified", "failed", "untrusted"]:
+        return "failed" if self.failures else "untrusted" if self.needs_key else "verified"
+
+    def describe(self, survey: Survey, key: str | None, since: Checkpoint | None) -> None:
+        signed, types = survey.checkpoint, survey.chains.types
+        self.needs_key = survey.is_bundle and key is None
+        self.recorded_events = {k: types[k] for k in sorted(types, key=str) if k not in _EXAMINED}
+        self.parts = {
+            "integrity": {"leaves": survey.chains.leaves},
+            "signer": {
+                "trusted": bool(key and signed and signed.is_signed_by(key)),
+                "key": survey.logs[-1]["key"] if survey.logs else None,
+                "checkpoint": signed and signed.note,
+                "earlier_logs": [old["name"] for old in survey.logs[:-1]],
+                "unsigned_leaves": max(0, survey.chains.leaves - (signed.size if signed else 0)),
+            },
+            "completeness": {
+                "scope": "whole" if survey.is_whole else survey.export.get("scope", "sessions"),
+                "study": survey.export.get("study"),
+            },
+            "replay": {},
+        }
+        if since:
+            self.parts["consistency"] = {"leaves": since.size}
+
+    def count(self, sections: dict[SectionName, Section]) -> None:
+        self.pass_rates = {
+            name: {**section["overall"], "by_agent": section["by"]["agent"]}
+            for name, section in sections.items()
+            if section["source"] == "verified" and section["overall"]["total"]
+        }
+
+    def summary(self) -> Json:
+        parts = {name: {"ok": not self.failed[name], **known} for name, known in self.parts.items()}
+        return {
+            **super().summary(),
+            "ok": self.status == "verified",
+            "status": self.status,
+            **{name: parts.get(name) for name in PARTS},
+            "recorded_events": self.recorded_events,
+            "pass_rates": self.pass_rates,
+            "study": self.study,
+        }

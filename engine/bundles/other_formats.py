@@ -1,0 +1,16 @@
+"""Exports for other tools to read. They write nothing to the journal, and need no key."""
+
+from contextlib import closing
+from pathlib import Path
+
+from ...domain.export_request import Export
+from ..exports.writing import write_export
+from ..scenarios.catalog import Catalog
+from ..store.recorder import Place
+from .parts import study_sessions
+
+
+def convert(place: Place, request: Export, out: Path) -> list[Path]:
+    with closing(place.open()) as recorder:
+        chosen = study_sessions(recorder, request.study) if request.study else request.sessions
+        return write_export(recorder, Catalog(recorder), chosen, request.format, out)

@@ -1,0 +1,126 @@
+"""Exports a bundle: journals and signs what it will hold, then streams just that."""
+
+import asyncio
+import secrets
+import zlib
+from collections.abc import AsyncGenerator, Iterable, Iterator
+from contextlib import closing
+from itertools import groupby, takewhile
+from operator import attrgetter
+from typing import NamedTuple
+
+from sqlalchemy import select
+
+from ...domain import merkle
+from ...domain.errors import Conflict, Invalid, Unreadable
+from ...domain.events import NO_LEAF, Event, Head, Json, read_event
+from ...domain.export_request import Export
+from ...domain.notes import Checkpoint
+from ...domain.session import session_stream
+from ...projections.tables import sessions
+from ..core import Engine
+from ..receipts import Call
+from ..store.recorder import Recorder
+from ..store.transaction import Transaction
+from ..store.tree import StoredTree
+from .lines import EXPORTED, Header, event_line
+from .parts import Part
+
+_OPEN = select(sessions.c.id).filter_by(status="open")
+_CHUNK = 1 << 16
+# Digests are much of a bundle, and harder work does not shrink them.
+_GZIP_LEVEL = 3
+
+
+class Exported(NamedTuple):
+    """A bundle is a function of this, so the same export gives the same bytes."""
+
+    leaf: Event
+    checkpoint: Checkpoint
+
+
+async def record_export(call: Call, request: Export) -> Exported:
+    engine, receipt = call.engine, call.receipt("export", request.model_dump())
+    result = receipt.recall()
+    if result is None:
+        part = await _part(engine, request)
+        await engine.signer.checkpoint()
+        fields = {"scope": request.scope, "sessions": request.sessions, "study": request.study}
+        fields |= {"since": _since(engine.recorder, request.since), "by": call.caller.name}
+
+        def decide(transaction: Transaction) -> Json:
+            heads = _open_heads(transaction) if part is None else part.heads.values()
+            named = {stream: [position, digest.hex()] for stream, position, digest in heads}
+            head = Head(f"export:{secrets.token_hex(16)}")
+            leaf = transaction.append(head, EXPORTED, fields | {"heads": named})
+            signed = engine.signer.sign(transaction, leaf.leaf + 1)
+            return {"stream": leaf.stream, "checkpoint": signed.note}
+
+        result = await receipt.write(decide)
+    leaf = engine.recorder.event(result["stream"], 0)
+    return Exported(leaf, Checkpoint.read(result["checkpoint"]))
+
+
+async def bundle_chunks(live: Recorder, exported: Exported, *, gzip: bool) -> AsyncGenerator[bytes]:
+    packer = zlib.compressobj(_GZIP_LEVEL, wbits=31)
+    chunk = bytearray()
+    with closing(live.as_of_now().open()) as recorder:
+        for line in _lines(recorder, exported):
+            chunk += line
+            if len(chunk) >= _CHUNK:
+                yield packer.compress(chunk) if gzip else bytes(chunk)
+                chunk.clear()
+                await asyncio.sleep(0)
+    yield packer.compress(chunk) + packer.flush() if gzip else bytes(chunk)
+
+
+async def _part(engine: Engine, request: Export) -> Part | None:
+    if request.scope == "whole":
+        return None
+    part = Part(engine.recorder, engine.catalog)
+    await (
+        part.add_study(request.study)
+        if request.study
+        else part.add_sessions(request.sessions or ())
+    )
+    return part
+
+
+def _since(recorder: Recorder, note: str | None) -> str | None:
+    if note is None:
+        return None
+    try:
+        earlier = Checkpoint.read(note.strip() + "\n")
+    except Unreadable as error:
+        raise Invalid(f"since: {error}") from None
+    if not StoredTree(recorder).extends(earlier):
+        raise Conflict("since: this journal does not extend that checkpoint")
+    return earlier.note
+
+
+def _open_heads(transaction: Transaction) -> list[Head]:
+    streams = map(session_stream, transaction.views.scalars(_OPEN).all())
+    return [last.head for last in map(transaction.last, streams) if last]
+
+
+def _lines(recorder: Recorder, exported: Exported) -> Iterator[bytes]:
+    export, size, tree = exported.leaf.fields(), exported.checkpoint.size, StoredTree(recorder)
+    ends = {stream: position for stream, (position, _) in export["heads"].items()}
+    since = export["since"] and Checkpoint.read(export["since"])
+    path = merkle.consistency_path(since.size, size) if since else []
+    yield Header(exported.checkpoint, list(map(tree.hash, path))).line()
+    if export["scope"] == "whole":
+        events = (read_event(row[-1]) for row in recorder.rows_by_stream())
+        for stream, group in groupby(events, attrgetter("stream")):
+            yield from map(event_line, _until(group, size, ends.get(stream)))
+        return
+    for stream, end in sorted((ends | {exported.leaf.stream: 0}).items()):
+        for event in recorder.stream(stream, 0, end):
+            is_leaf = event.leaf != NO_LEAF
+            proof = map(tree.hash, merkle.inclusion_path(event.leaf, size)) if is_leaf else None
+            yield event_line(event, proof and list(proof))
+
+
+def _until(events: Iterable[Event], size: int, end: int | None) -> Iterator[Event]:
+    """A session that had started by the export either has an `end`, or was sealed by then."""
+    return takewhile(lambda e: e.leaf < size and (end is None or e.position <= end), events)

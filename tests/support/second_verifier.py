@@ -1,0 +1,232 @@
+"""Verifies a bundle by docs/bundle-format.md. It imports nothing of Sealbook.
+
+Usage: second_verifier.py BUNDLE KEY [EARLIER_CHECKPOINT]
+"""
+
+import base64
+import gzip
+import json
+import struct
+import sys
+from hashlib import sha256
+from itertools import pairwise
+from pathlib import Path
+
+from blake3 import blake3
+from cryptography.exceptions import InvalidSignature
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
+
+MEMBERS = ("stream", "position", "type", "time", "leaf", "digest", "proof")
+
+
+class Refused(Exception):
+    pass
+
+
+def require(holds, what):
+    if not holds:
+        raise Refused(what)
+
+
+def compact(value):
+    return json.dumps(value, separators=(",", ":"), ensure_ascii=False).encode()
+
+
+def unbase64(text):
+    data = base64.b64decode(text)
+    require(base64.b64encode(data).decode() == text, "base64")
+    return data
+
+
+def digest(event, previous):
+    stream, kind = event["stream"].encode(), event["type"].encode()
+    numbers = struct.pack(">BQQq", 1, event["position"], event["time"], event.get("leaf", -1))
+    lengths = bytes([len(stream), len(kind)])
+    link = numbers + previous + blake3(event["bytes"]).digest() + lengths + stream + kind
+    return blake3(link).hexdigest()
+
+
+def line_of(event):
+    members = compact({name: event[name] for name in MEMBERS if name in event})
+    return members[:-1] + b',"body":' + event["bytes"] + b"}"
+
+
+def read(data):
+    """The header, and each stream's events."""
+    data = gzip.decompress(data) if data[:2] == b"\x1f\x8b" else data
+    first, *lines, rest = data.split(b"\n")
+    header = json.loads(first)
+    spelt = {"sealbook": 1} | {name: header[name] for name in ("checkpoint", "consistency")}
+    require(first == compact(spelt) and not rest, "spelling")
+    streams, last = {}, ""
+    for line in lines:
+        event = json.loads(line) | {"bytes": line.partition(b',"body":')[2][:-1]}
+        require(line_of(event) == line, "spelling")
+        require(
+            ("leaf" in event) != (event["type"] == "step") and event.get("leaf", 0) >= 0, "leaf"
+        )
+        chain = streams.setdefault(event["stream"], [])
+        require(event["stream"] >= last and event["position"] == len(chain), "order")
+        previous = bytes.fromhex(chain[-1]["digest"]) if chain else bytes(32)
+        require(digest(event, previous) == event["digest"], "digest")
+        chain.append(event)
+        last = event["stream"]
+    return header, streams
+
+
+def node(left, right):
+    return sha256(b"\x01" + left + right).digest()
+
+
+def leaf_hash(event):
+    return sha256(b"\x00" + bytes.fromhex(event["digest"])).digest()
+
+
+def root_of(hashes):
+    if len(hashes) == 1:
+        return hashes[0]
+    split = 1
+    while split * 2 < len(hashes):
+        split *= 2
+    return node(root_of(hashes[:split]), root_of(hashes[split:]))
+
+
+def climb(index, last, start, proof):
+    """The loop of RFC 9162's two proofs. Gives the root up to `index`, and the whole tree's."""
+    earlier = whole = start
+    for sibling in proof:
+        require(last, "a proof is too long")
+        if index & 1 or index == last:
+            earlier, whole = node(sibling, earlier), node(sibling, whole)
+            while index and not index & 1:
+                index, last = index >> 1, last >> 1
+        else:
+            whole = node(whole, sibling)
+        index, last = index >> 1, last >> 1
+    require(not last, "a proof is too short")
+    return earlier, whole
+
+
+def require_consistent(old_size, old_root, size, root, proof):
+    path = [old_root, *proof] if old_size & (old_size - 1) == 0 else proof
+    index, last = old_size - 1, size - 1
+    while index & 1:
+        index, last = index >> 1, last >> 1
+    require(climb(index, last, path[0], path[1:]) == (old_root, root), "consistency")
+
+
+def opened(note, keys):
+    """The name, size and root in a checkpoint that one of the keys has signed."""
+    text, signatures = note.split("\n\n")
+    require(signatures.endswith("\n"), "spelling")
+    for key in keys:
+        name, key_id, encoded = key.split("+", 2)
+        public = unbase64(encoded)
+        require(sha256(name.encode() + b"\n" + public).hexdigest()[:8] == key_id, "key")
+        for line in signatures[:-1].split("\n"):
+            dash, signer, signature = line.split(" ")
+            signature = unbase64(signature)
+            if (dash, signer, signature[:4].hex()) == ("—", name, key_id):
+                verifier = Ed25519PublicKey.from_public_bytes(public[1:])
+                verifier.verify(signature[4:], text.encode() + b"\n")
+                log, size, root = text.split("\n")
+                return log, int(size), unbase64(root)
+    raise Refused("signer")
+
+
+def verdicts_in(streams):
+    verdicts = {}
+    for name, chain in streams.items():
+        if not name.startswith("session:"):
+            continue
+        types, last = [event["type"] for event in chain], chain[-1]
+        require(types[0] == "session_started" and "session_sealed" not in types[:-1], "session")
+        if last["type"] == "session_sealed" and "attempt_id" in last["body"]:
+            attempt = streams[f"attempt:{last['body']['attempt_id']}"]
+            scores = [event["body"] for event in attempt if event["type"] == "attempt_scored"]
+            own = [score for score in scores if score["scorer"] == chain[0]["body"]["scorer"]]
+            require(all(score["seal"] == last["digest"] for score in own), "seal")
+            settled = [s for s in own if all(c["passed"] is not None for c in s["checks"])]
+            verdicts[name.removeprefix("session:")] = (settled or own[-1:])[0]["passed"]
+    return verdicts
+
+
+def complete_studies(streams, is_whole):
+    complete = []
+    for name, (declared, *rest) in streams.items():
+        if declared["type"] != "study_declared":
+            continue
+        study, plan = int(name.removeprefix("study:")), declared["body"]
+        tries = [event["body"] for event in rest if event["type"] == "trial_handed_out"]
+        firsts = [one["trial"] for one in tries if one["try"] == 1]
+        require(firsts == list(range(1, len(firsts) + 1)), "a trial is left out")
+        for one in tries:
+            claim = streams[f"session:{one['session_id']}"][0]["body"]["study"]
+            require(claim == {"id": study, "trial": one["trial"], "try": one["try"]}, "try")
+        starts = [c[0]["body"] for c in streams.values() if c[0]["type"] == "session_started"]
+        claims = sum(start.get("study", {}).get("id") == study for start in starts)
+        require(not is_whole or claims == len(tries), "a try is left out")
+        planned = plan["repeats"] * len(plan["scenarios"]) * len(plan["seeds"]) * len(plan["arms"])
+        complete += [study] * (len(firsts) == planned)
+    return complete
+
+
+def check(data, key, earlier=None):
+    header, streams = read(data)
+    logs = [event["body"] for event in streams["log"]]
+    name, size, root = opened(header["checkpoint"], [key])
+    require(header["checkpoint"].count("\n") == 5, "one signature")
+    require((name, key) == (logs[-1]["name"], logs[-1]["key"]), "signer")
+    continued = [opened(new["continues"], [old["key"]]) for old, new in pairwise(logs)]
+    require([c[0] for c in continued] == [old["name"] for old in logs[:-1]], "continues")
+
+    events = [event for chain in streams.values() for event in chain]
+    leaves = sorted((event for event in events if "leaf" in event), key=lambda e: e["leaf"])
+    require((leaves[-1]["leaf"], leaves[-1]["type"]) == (size - 1, "log_exported"), "export")
+    export = leaves[-1]["body"]
+    ends = {name: [chain[-1]["position"], chain[-1]["digest"]] for name, chain in streams.items()}
+    require(all(ends.get(name) == head for name, head in export["heads"].items()), "heads")
+    loose = {name for name, chain in streams.items() if chain[-1]["type"] == "step"}
+    require(loose <= export["heads"].keys(), "steps that nothing covers")
+
+    is_whole, hashes = export["scope"] == "whole", list(map(leaf_hash, leaves))
+    require(
+        [e for e in events if "proof" in e] == [e for e in events if "leaf" in e and not is_whole],
+        "proofs",
+    )
+    if is_whole:
+        require([leaf["leaf"] for leaf in leaves] == list(range(size)), "leaves")
+        for _, count, signed in [(name, size, root), *continued]:
+            require(root_of(hashes[:count]) == signed, "root")
+        for one in (leaf["body"] for leaf in leaves if leaf["type"] == "log_exported"):
+            for stream, (position, named) in one["heads"].items():
+                require(streams[stream][position]["digest"] == named, "an earlier export")
+    else:
+        for leaf, hashed in zip(leaves, hashes, strict=True):
+            proof = map(unbase64, leaf["proof"])
+            require(climb(leaf["leaf"], size - 1, hashed, proof)[1] == root, "inclusion")
+        require(streams.keys() == {*export["heads"], leaves[-1]["stream"]}, "streams")
+
+    keys, proof = [log["key"] for log in logs], list(map(unbase64, header["consistency"]))
+    since = export["since"] and opened(export["since"], keys)
+    require_consistent(*since[1:], size, root, proof) if since else require(not proof, "proof")
+    if earlier:
+        _, count, signed = old = opened(earlier, keys)
+        holds = count <= size and root_of(hashes[:count]) == signed if is_whole else old == since
+        require(holds, "consistency")
+    studies = complete_studies(streams, is_whole)
+    return {"scope": export["scope"], "verdicts": verdicts_in(streams), "studies": studies}
+
+
+def verdict(data, key, earlier=None):
+    """None for a bundle that is refused."""
+    try:
+        return check(data, key, earlier)
+    except (Refused, InvalidSignature, ValueError, LookupError, TypeError, struct.error):
+        return None
+
+
+if __name__ == "__main__":
+    bundle, key_file, *since_file = map(Path, sys.argv[1:])
+    notes = [file.read_text("utf-8") for file in since_file]
+    print(json.dumps(check(bundle.read_bytes(), key_file.read_text().strip(), *notes)))
