@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Self
 
 import httpx
+import psutil
 
 SHARED = Path(__file__).resolve().parents[3] / "shared"
 COMMAND = (sys.executable, "-P", "-m", "sealbook")
@@ -20,6 +21,10 @@ def sealbook(*arguments: object, env: dict[str, str] | None = None) -> subproces
     command = [*COMMAND, *map(str, arguments)]
     environment = os.environ | (env or {})
     return subprocess.run(command, capture_output=True, text=True, timeout=900, env=environment)
+
+
+def descendants(pid: int) -> list[int]:
+    return [child.pid for child in psutil.Process(pid).children(recursive=True)]
 
 
 class Server:
@@ -67,8 +72,12 @@ class Server:
         self.stop(signal.SIGKILL)
 
     def worker_ids(self) -> list[int]:
-        found = subprocess.run(["pgrep", "-P", str(self.process.pid)], capture_output=True)
-        return [int(word) for word in found.stdout.split()]
+        return descendants(self.process.pid)
+
+    def memory_mb(self) -> list[float]:
+        """What is resident of the server, then of each of its workers."""
+        processes = map(psutil.Process, [self.process.pid, *self.worker_ids()])
+        return [process.memory_info().rss / 1e6 for process in processes]
 
     def __enter__(self) -> Self:
         return self.start()

@@ -173,3 +173,4 @@ async def _seal(
     for event in sealed:
         engine.sessions.apply(live, event)
     live.forget_world()
+    engine.sessions.drop(session.id)

@@ -1,0 +1,110 @@
+"""The fault campaign: kills servers, sandbox workers and PostgreSQL under load, then checks that
+no answered write is lost or applied twice. The seed fixes the kills and the writes, not their timing."""
+
+import argparse
+import os
+import random
+import signal
+import sys
+import tempfile
+import threading
+import time
+from collections import Counter
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from faults.checker import check_history, check_store
+from faults.clients import SCENARIO, Client, History
+from harness.postgres import Cluster
+from harness.server import Server
+
+CLIENTS = 8
+
+
+class Outcome(NamedTuple):
+    kills: Counter[str]
+    history: History
+    problems: list[str]
+
+
+def campaign(
+    folder: Path,
+    kills: int,
+    seed: int,
+    cluster: Cluster | None = None,
+    env: dict[str, str] | None = None,
+    victims: tuple[str, ...] = ("server", "server", "worker"),
+) -> Outcome:
+    """One node on SQLite, or two on the cluster."""
+    database = cluster and cluster.new_database()
+    options = ("--empty", *(("--database", database) if database else ()))
+    nodes = [Server(folder, *options, env=env) for _ in range(2 if cluster else 1)]
+    pick, history, over, done = random.Random(seed), History(), threading.Event(), Counter[str]()
+    with ExitStack() as running:
+        for node in nodes:
+            running.enter_context(node)
+        running.callback(over.set)
+        nodes[0].operator.post("/api/scenarios", json=SCENARIO).raise_for_status()
+        clients = [Client(f"{seed} {n}", nodes, history, over) for n in range(CLIENTS)]
+        for client in clients:
+            client.start()
+        turns: list[str] = []
+        victims += ("PostgreSQL",) * bool(cluster)
+        while done.total() < kills:
+            _await_progress(history)
+            time.sleep(pick.uniform(0, 0.2))
+            turns = turns or pick.sample(victims, len(victims))
+            victim = turns.pop()
+            done[victim] += _kill(victim, pick.choice(nodes), cluster, pick)
+        over.set()
+        for client in clients:
+            client.join()
+        problems = list(check_history(nodes[-1], history))
+    return Outcome(done, history, problems + list(check_store(nodes[0], database, history)))
+
+
+def _await_progress(history: History) -> None:
+    """A kill that finds nothing under way proves nothing."""
+    before = history.writes
+    for _ in range(6000):
+        if history.writes > before + CLIENTS:
+            return
+        time.sleep(0.02)
+    raise RuntimeError("service did not resume within two minutes")
+
+
+def _kill(victim: str, node: Server, cluster: Cluster | None, pick: random.Random) -> bool:
+    if victim == "worker":
+        workers = node.worker_ids()
+        with suppress(ProcessLookupError, IndexError):
+            os.kill(pick.choice(workers), signal.SIGKILL)
+            return True
+        return False
+    killed = node if victim == "server" else cluster
+    killed.kill()
+    killed.start()
+    return True
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--kills", type=int, default=200)
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--postgres", action="store_true", help="two nodes on a throwaway cluster")
+    options = parser.parse_args()
+    with ExitStack() as stack:
+        folder = stack.enter_context(tempfile.TemporaryDirectory(dir=Path(__file__).parent))
+        cluster = stack.enter_context(Cluster()) if options.postgres else None
+        kills, history, problems = campaign(Path(folder), options.kills, options.seed, cluster)
+    store = "PostgreSQL, two nodes" if options.postgres else "SQLite"
+    killed = ", ".join(f"{count} {victim}" for victim, count in sorted(kills.items()))
+    print("| Store | Kills | Answered writes | Retries | Problems |\n|---|---|---|---|---|")
+    print(
+        f"| {store} | {killed} | {history.writes:,} | {len(history.retries):,} | {len(problems)} |"
+    )
+    sys.exit("\n".join(problems[:20]) or 0)
+
+
+if __name__ == "__main__":
+    main()
