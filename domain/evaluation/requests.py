@@ -66,7 +66,7 @@ class CreateExperiment(KeyedRequest):
     name: _Label
     dataset_version_id: Uuid = _either("datasetVersionId", "evalSetVersionId")
     scorer_version_ids: _Pins = _either("scorerVersionIds", "evaluatorVersionIds")
-    config: Value = Field(default={})
+    config: Value = Field(default_factory=dict[str, Any])
     tags: _Tags = Field(default=[])
 
 

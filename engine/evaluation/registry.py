@@ -42,7 +42,7 @@ async def create_named(
     table: Table,
     kind: str,
     request: CreateNamed,
-    then: Callable[[Transaction, str], object] = lambda *_: None,
+    then: Callable[[Transaction, str], object] = lambda transaction, created: None,
 ) -> str:
     """Gives the id, which `then` gets in the same transaction."""
     noun, fields = table.info["noun"], request.model_dump()
