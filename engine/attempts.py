@@ -1,5 +1,6 @@
 """Attempts that an agent reports, reflections, and reading either kind of attempt."""
 
+import asyncio
 import secrets
 
 from ..domain import scoring
@@ -7,8 +8,9 @@ from ..domain.answers import AttemptSummary, Reflection
 from ..domain.errors import Conflict, Forbidden
 from ..domain.events import Head, Json, timestamp
 from ..domain.requests import Reflect, ReportAttempt
+from ..domain.rescoring import scorer_stream
 from ..domain.roles import Role
-from ..projections import attempts, scenarios
+from ..projections import attempts, rescores, scenarios
 from .core import Engine
 from .receipts import Call
 from .sessions.evidence import trajectory
@@ -17,6 +19,7 @@ from .sessions.sealing import up_to_date
 from .store.transaction import Transaction
 
 _DETAILS = ("agent_config", "answer", "evaluation", "failure_step", "reflection")
+_SCORE = ("seal", "passed", "score", "cause", "checks", "metrics")
 
 
 async def report_attempt(call: Call, scenario_id: int, request: ReportAttempt) -> AttemptSummary:
@@ -79,9 +82,18 @@ async def get_attempt(engine: Engine, attempt_id: int) -> Json:
     for event in engine.recorder.stream(scoring.attempt_stream(attempt_id)):
         fields = event.fields()
         if event.type == scoring.SCORED:
-            score = {key: fields[key] for key in ("scorer", "passed", "score", "checks")}
-            scores.append(score | {"created_at": timestamp(event.time)})
+            scores.append(_score(fields, fields["scorer"], event.time))
         else:
             known |= fields
+    for scorer, position in rescores.chunks_holding(engine.views, attempt_id):
+        event = engine.recorder.event(scorer_stream(scorer), position)
+        results = [r for r in event.fields()["results"] if r["attempt_id"] == attempt_id]
+        scores += (_score(result, scorer, event.time) for result in results)
+        await asyncio.sleep(0)
     details = {key: known.get(key) for key in (*_DETAILS, "seal", "trajectory")}
     return {**attempts.summary(row), **details, "scores": scores}
+
+
+def _score(result: Json, scorer: str, time: int) -> Json:
+    shown = {name: result[name] for name in _SCORE if name in result}
+    return {"scorer": scorer, **shown, "created_at": timestamp(time)}

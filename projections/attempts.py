@@ -7,7 +7,7 @@ from sqlalchemy import Connection, bindparam, select
 from ..domain import scoring
 from ..domain.answers import AttemptSummary, Page
 from ..domain.errors import NotFound
-from ..domain.events import Event, timestamp
+from ..domain.events import Event, Json, timestamp
 from .paging import Window, id_counter, page
 from .tables import AnyRow, attempts, scores
 
@@ -21,9 +21,9 @@ _DECIDE = attempts.update().where(
     attempts.c.scorer == bindparam("by"),
     attempts.c.settled.is_not(True),
 )
-_THAT_SCORE = scores.c.scorer == bindparam("by"), scores.c.attempt_id == bindparam("attempt")
-_IS_SETTLED = select(scores.c.settled).where(*_THAT_SCORE)
-_REPLACE_SCORE = scores.update().where(*_THAT_SCORE)
+_BY_SCORER = scores.c.scorer == bindparam("by")
+_KNOWN = select(scores).where(_BY_SCORER, scores.c.attempt_id.in_(bindparam("ids", expanding=True)))
+_REPLACE_SCORE = scores.update().where(_BY_SCORER, scores.c.attempt_id == bindparam("attempt"))
 _ADD_SCORE = scores.insert()
 _AWAITING = select(attempts.c.session_id).filter_by(awaits_judge=True).limit(bindparam("most"))
 
@@ -38,24 +38,45 @@ def _reported(db: Connection, event: Event) -> None:
 
 
 def _scored(db: Connection, event: Event) -> None:
-    score = event.fields()
-    which = {"attempt": int(event.subject), "by": score["scorer"]}
-    verdict = {
+    score, attempt_id = event.fields(), int(event.subject)
+    own = {
+        "attempt": attempt_id,
+        "by": score["scorer"],
         "passed": score["passed"],
         "score": score["score"],
         "settled": scoring.is_settled(score),
-    }
-    own = {
         "failure_reason": scoring.failure_reason(score),
         "awaits_judge": scoring.awaits_judge(score),
     }
-    db.execute(_DECIDE, which | verdict | own)
-    verdict["root_cause"] = next(iter(score["failed"]), score["cause"])
-    settled = db.scalar(_IS_SETTLED, which)
-    if settled is None:
-        db.execute(_ADD_SCORE, verdict | {"attempt_id": which["attempt"], "scorer": which["by"]})
-    elif not settled:
-        db.execute(_REPLACE_SCORE, which | verdict)
+    db.execute(_DECIDE, own)
+    keep_scores(db, score["scorer"], {attempt_id: score})
+
+
+def keep_scores(db: Connection, scorer: str, results: dict[int, Json]) -> None:
+    """A scorer's first settled result for an attempt stands, and until then its latest."""
+    known = known_scores(db, scorer, list(results))
+    added: list[Json] = []
+    for attempt_id, result in results.items():
+        if attempt_id not in known:
+            added.append(standing(result) | {"scorer": scorer, "attempt_id": attempt_id})
+        elif not known[attempt_id].settled:
+            db.execute(_REPLACE_SCORE, standing(result) | {"by": scorer, "attempt": attempt_id})
+    if added:
+        db.execute(_ADD_SCORE, added)
+
+
+def known_scores(db: Connection, scorer: str, attempt_ids: list[int]) -> dict[int, AnyRow]:
+    return {row.attempt_id: row for row in db.execute(_KNOWN, {"by": scorer, "ids": attempt_ids})}
+
+
+def standing(result: Json) -> Json:
+    """A result as `view_scores` holds it."""
+    return {
+        "settled": scoring.is_settled(result),
+        "passed": result["passed"],
+        "score": result["score"],
+        "root_cause": next(iter(result["failed"]), result["cause"]),
+    }
 
 
 HANDLERS = {scoring.REPORTED: _reported, scoring.SCORED: _scored}

@@ -54,6 +54,8 @@ class Recipe:
     """That of `init` first. Empty until `init` has run."""
     digest: str
     """Of the state that the patches lead to. A worker that rebuilds another is not believed."""
+    hashed: bool = True
+    """False for a world that is only checked: the worker then keeps no digest tree for it."""
     serial: int = field(default_factory=_serials.__next__)
 
 

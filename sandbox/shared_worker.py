@@ -24,11 +24,14 @@ _WORLD_WEIGHT = 2048
 # A batch this large is sent at once, so that the worker runs while more are being read.
 _FULL_BATCH = 16
 _IN_FLIGHT = 2
+_SHOWN_AT_ONCE = 4
 
 
 class SharedWorker:
     def __init__(self, capacity: int) -> None:
         self.process = WorkerProcess("shared", self._forget_all)
+        self.room_to_show = asyncio.Semaphore(_SHOWN_AT_ONCE)
+        """Held while whole states wait for the plain way, which a batch of checks may all need."""
         self._capacity = capacity
         self._waiting: list[_Waiting] = []
         self._dropped: list[Job] = []
@@ -123,17 +126,8 @@ class SharedWorker:
                     jobs.append((kind, name, text.decode()))
             patches = [patch.decode() for patch in recipe.patches]
             self._hold(recipe.serial, _WORLD_WEIGHT + sum(map(len, patches)))
-            jobs.append(
-                (
-                    "open",
-                    recipe.serial,
-                    program.name,
-                    base.name,
-                    recipe.params,
-                    recipe.seed,
-                    patches,
-                )
-            )
+            parts = program.name, base.name, recipe.params, recipe.seed, patches
+            jobs.append(("open", recipe.serial, *parts, int(recipe.hashed)))
         held.move_to_end(recipe.serial)
         held.move_to_end(program.name)
         held.move_to_end(base.name)
@@ -145,7 +139,9 @@ class SharedWorker:
 
 
 def _rebuilt(recipe: Recipe, line: bytes) -> bool:
-    return line.startswith(b"ok") and (not recipe.patches or line[3:].decode() == recipe.digest)
+    if recipe.hashed and recipe.patches:
+        return line == b"ok\t%b" % recipe.digest.encode()
+    return line.startswith(b"ok")
 
 
 def _resolve(reply: "asyncio.Future[list[bytes]]", outcome: list[bytes] | Exception) -> None:

@@ -37,6 +37,8 @@ class SharedWay:
     def __init__(self) -> None:
         self.isolate = Isolate(shared=True)
         self._trees: dict[str, StateTree] = {}
+        # The text of base states that no world has needed a tree of yet.
+        self._bases: dict[str, str] = {}
 
     async def answer(self, request: bytes) -> bytes:
         lines = (await self._run(request.decode())).encode().split(b"\n")
@@ -66,8 +68,10 @@ class SharedWay:
                 tree.apply(orjson.loads(patch))
             return b"%b\t%b" % (line, tree.digest().encode())
         if kind == "base":
-            self._trees[name] = StateTree(orjson.loads(job[2]))
-        elif kind == "open":
+            self._bases[name] = job[2]
+        elif kind == "open" and job[7]:
+            if job[3] in self._bases:
+                self._trees[job[3]] = StateTree(orjson.loads(self._bases.pop(job[3])))
             tree = self._trees[name] = self._trees[job[3]].fork()
             try:
                 for patch in job[6]:
@@ -77,6 +81,7 @@ class SharedWay:
             return b"ok\t%b" % tree.digest().encode()
         elif kind == "drop":
             self._trees.pop(name, None)
+            self._bases.pop(name, None)
         return line
 
 

@@ -70,11 +70,12 @@ class World:
             if reply != ESCAPED:
                 replies = [line.encode().split(b"\t") for line in orjson.loads(reply[1])]
         if ESCAPED in replies:
-            texts = (*await self._show(with_initial=True), calls, answer)
-            for index, unit in enumerate(units):
-                if replies[index] == ESCAPED:
-                    budget = seconds or self._seconds
-                    replies[index] = await self._plainly(unit, _CHECK_STREAM, ms, budget, *texts)
+            async with self._worker.room_to_show:
+                texts = (*await self._show(with_initial=True), calls, answer)
+                call = _CHECK_STREAM, ms, seconds or self._seconds
+                for index, unit in enumerate(units):
+                    if replies[index] == ESCAPED:
+                        replies[index] = await self._plainly(unit, *call, *texts)
         return [self._result(reply) for reply in replies]
 
     def close(self) -> None:

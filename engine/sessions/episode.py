@@ -27,14 +27,15 @@ class Episode:
         patches: Iterable[bytes] = (),
         state_digest: str = "",
         seconds: float = limits.CALL_SECONDS,
+        *,
+        hashed: bool = True,
     ) -> None:
-        """Starts before `init`, or where the patches lead."""
+        """Starts before `init`, or where the patches lead. Unless `hashed`, it can only check."""
         self.environment = environment
         self._setup = setup
         params, seed = orjson.dumps(setup.params).decode(), seed_words(setup.seed)
-        recipe = Recipe(
-            environment.program, environment.base, params, seed, list(patches), state_digest
-        )
+        program, base = environment.program, environment.base
+        recipe = Recipe(program, base, params, seed, list(patches), state_digest, hashed)
         self._world = World(sandbox, recipe, seconds)
 
     @classmethod

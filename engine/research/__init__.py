@@ -1,0 +1,1 @@
+"""Reading sealed evidence, and scoring it again."""

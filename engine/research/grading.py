@@ -1,0 +1,151 @@
+"""Scores a batch of sealed sessions, in any process. No agent and no handler runs."""
+
+import asyncio
+import pickle
+import time
+from collections.abc import Awaitable, Callable
+from functools import lru_cache, partial
+from inspect import isawaitable
+from typing import Any, NamedTuple
+
+import orjson
+
+from ...domain import params, scoring
+from ...domain.errors import Unavailable
+from ...domain.events import Json, read_event
+from ...domain.rescoring import changed, decided, result_of, spoiled
+from ...domain.scenario import Scenario
+from ...domain.session import session_stream
+from ..parallel import Bench
+from ..scenarios.environment import Environment
+from ..sessions.episode import Episode
+from ..sessions.history import own_score
+from ..store.batches import streams_in_batches
+from .sealed import Evidence, Sealed, read_sealed
+
+NOT_JUDGED = "this rubric has no recorded ruling, and the judge was not asked"
+
+_SENT_TOGETHER = 16
+
+
+class Batch(NamedTuple):
+    definition: Json
+    function: bytes | None
+    sessions: dict[str, int]
+    """With the id of each one's attempt."""
+
+
+class Graded(NamedTuple):
+    results: list[Json]
+    """One with a `question` still lacks the judge's ruling, whose key stays with the caller."""
+    seconds: float
+
+
+async def grade(bench: Bench, batch: Batch) -> Graded:
+    started = time.perf_counter()
+    score = _Checks(bench, batch.definition).score
+    if batch.function is not None:
+        score = partial(_call, bench, _unpickled(batch.function), batch.definition["pass_at"])
+    cited = {
+        session_stream(session_id): {
+            "attempt_id": attempt_id,
+            "session_id": session_id,
+            "seal": None,
+        }
+        for session_id, attempt_id in batch.sessions.items()
+    }
+    results: list[Json] = []
+    running: list[asyncio.Task[Json]] = []
+    try:
+        for streams in streams_in_batches(bench.recorder, list(cited)):
+            earlier = len(running)
+            for name, stored in streams.items():
+                if batch.function is not None:
+                    results.append(await _one(bench, score, cited[name], stored))
+                    continue
+                running.append(asyncio.create_task(_one(bench, score, cited[name], stored)))
+                if len(running) % _SENT_TOGETHER == 0:
+                    # The sandbox checks these while the next are read.
+                    await asyncio.sleep(0)
+            results += [await task for task in running[:earlier]]
+            del running[:earlier]
+        results += [await task for task in running]
+    finally:
+        for task in running:
+            task.cancel()
+    return Graded(results, time.perf_counter() - started)
+
+
+async def _one(
+    bench: Bench, score: Callable[[Sealed], Awaitable[Json]], cited: Json, stored: list[bytes]
+) -> Json:
+    try:
+        sealed = read_sealed(bench.recorder, bench.catalog, list(map(read_event, stored)))
+        cited["seal"] = sealed.session.head.digest.hex()
+        if sealed.session.status == "expired":
+            return cited | scoring.EXPIRED._asdict() | {"checks": []}
+        return cited | await score(sealed)
+    except Unavailable:
+        raise
+    except Exception as error:
+        return cited | spoiled("the evidence cannot be read", f"{type(error).__name__}: {error}")
+
+
+_unpickled = lru_cache(1)(pickle.loads)
+
+
+async def _call(
+    bench: Bench, function: Callable[[Any], Any], pass_at: float, sealed: Sealed
+) -> Json:
+    try:
+        returned = function(Evidence(bench.recorder, bench.catalog, sealed))
+        return result_of(await returned if isawaitable(returned) else returned, pass_at)
+    except (Exception, SystemExit) as error:
+        return spoiled("the scorer failed", f"{type(error).__name__}: {error}")
+
+
+class _Checks:
+    def __init__(self, bench: Bench, definition: Json) -> None:
+        self._bench, self._definition = bench, definition
+        self._prepared: dict[tuple[int, str], tuple[Environment, Json | None]] = {}
+
+    async def score(self, sealed: Sealed) -> Json:
+        session, scenario, _, calls = sealed
+        key = scenario.id, scenario.digest
+        if key not in self._prepared:
+            self._prepared[key] = self._prepare(scenario)
+        environment, rubric = self._prepared[key]
+        # The seal vouches for the patches, so the state that they lead to is not hashed again.
+        world = environment, session.setup, session.patches, session.state_digest
+        with Episode(self._bench.sandbox, *world, hashed=False) as episode:
+            checks = await episode.check(calls, session.answer)
+        if rubric is None:
+            return decided(checks)
+        if self._definition["judge"] is None:
+            return decided([*checks, self._recorded(sealed, rubric)])
+        task = params.render(scenario.content["instruction"], session.setup.params)
+        return {"checks": checks, "question": (rubric, task, session.answer)}
+
+    def _prepare(self, played: Scenario) -> tuple[Environment, Json | None]:
+        """The world that was played, with the new checks and without its tools."""
+        catalog, number = self._bench.catalog, self._definition["version"]
+        base = catalog.version(played.id, number) if number else played
+        scorer = changed(base.scorer, self._definition)
+        spec: Json = {"prelude": scorer["prelude"], "checks": scorer["checks"], "tools": []}
+        spec |= {"initial_state": played.spec["initial_state"], "submit_tool": False}
+        checked = Scenario(played.id, played.version, orjson.dumps({"environment_spec": spec}))
+        return Environment(checked, partial(catalog.initial_state, played)), scorer["rubric"]
+
+    def _recorded(self, sealed: Sealed, rubric: Json) -> Json:
+        """The ruling of the attempt's own score, where that was on the same rubric."""
+        own, score = (
+            sealed.scenario.scorer["rubric"],
+            own_score(self._bench.recorder, sealed.session),
+        )
+        if own and own["text"] == rubric["text"] and score:
+            ruling = score["checks"][-1]
+            if ruling["passed"] is not None:
+                return scoring.rubric_result(
+                    rubric, ruling["passed"], rationale=ruling["rationale"]
+                )
+        return scoring.rubric_result(rubric, None, cause=NOT_JUDGED)

@@ -1,0 +1,167 @@
+"""Rescores, their flips, and where in a scorer's stream an attempt's results are."""
+
+from typing import Any, cast
+
+import orjson
+from sqlalchemy import (
+    BigInteger,
+    Column,
+    ColumnElement,
+    Connection,
+    Select,
+    Table,
+    Text,
+    bindparam,
+    func,
+    select,
+)
+
+from ..domain import rescoring
+from ..domain.answers import Page
+from ..domain.errors import NotFound
+from ..domain.events import Event, Json, timestamp
+from ..domain.rescoring import COUNTS, Flip, RescoreView, microseconds
+from .attempts import keep_scores
+from .paging import Window, id_counter, page
+from .tables import AnyRow, Words, attempts, key, metadata, scores, versions
+
+rescores = Table(
+    "view_rescores",
+    metadata,
+    key("id"),
+    Column("scorer", Text),
+    Column("status", Text),
+    # As JSON, with `upto`: the last attempt that there was when it began.
+    Column("selection", Text),
+    Column("selected", BigInteger),
+    *(Column(name, BigInteger) for name in COUNTS),
+    Column("first_error", Words),
+    Column("created_at", BigInteger),
+)
+
+chunks = Table(
+    "view_rescore_chunks",
+    metadata,
+    key("leaf"),
+    Column("scorer", Text),
+    Column("position", BigInteger),
+    Column("first_attempt", BigInteger),
+    Column("last_attempt", BigInteger, index=True),
+)
+
+_ONE = rescores.update().where(rescores.c.id == bindparam("rescore"))
+_ADVANCE = _ONE.values(scored=rescores.c.scored + bindparam("more"))
+_HOLDING = (
+    select(chunks.c.scorer, chunks.c.position)
+    .where(chunks.c.first_attempt <= bindparam("id"), chunks.c.last_attempt >= bindparam("id"))
+    .order_by(chunks.c.leaf)
+)
+
+next_id = id_counter(rescores)
+
+
+def _begun(db: Connection, event: Event) -> None:
+    begun = event.fields()
+    row = {"id": int(event.subject), "status": "unfinished", "scored": 0, "created_at": event.time}
+    row |= {name: begun[name] for name in ("scorer", "selected")}
+    db.execute(rescores.insert(), row | {"selection": orjson.dumps(begun["selection"]).decode()})
+
+
+def _rescored(db: Connection, event: Event) -> None:
+    chunk = event.fields()
+    results = {result["attempt_id"]: result for result in chunk["results"]}
+    keep_scores(db, event.subject, results)
+    place = {"leaf": event.leaf, "scorer": event.subject, "position": event.position}
+    span = {"first_attempt": min(results), "last_attempt": max(results)}
+    db.execute(chunks.insert(), place | span)
+    db.execute(_ADVANCE, {"rescore": chunk["rescore_id"], "more": len(results)})
+
+
+def _ended(db: Connection, event: Event) -> None:
+    ended = event.fields()
+    outcome = {name: ended[name] for name in ("status", "first_error", *COUNTS)}
+    db.execute(_ONE, outcome | {"rescore": int(event.subject)})
+
+
+HANDLERS = {rescoring.BEGUN: _begun, rescoring.RESCORED: _rescored, rescoring.ENDED: _ended}
+
+
+def find(db: Connection, rescore_id: int) -> RescoreView:
+    row = db.execute(select(rescores).filter_by(id=rescore_id)).first()
+    if row is None:
+        raise NotFound(f"there is no rescore {rescore_id}")
+    return _view(row)
+
+
+def listed(db: Connection, window: Window) -> Page[RescoreView]:
+    return page(db, select(rescores), rescores.c.id, window, _view)
+
+
+def chunks_holding(db: Connection, attempt_id: int) -> list[AnyRow]:
+    """The scorer and position of each event that may hold a result for the attempt."""
+    return list(db.execute(_HOLDING, {"id": attempt_id}))
+
+
+def count(db: Connection, selection: Json) -> int:
+    query = select(func.count()).select_from(attempts).where(*_conditions(selection))
+    return db.execute(query).scalar_one()
+
+
+def selected(db: Connection, selection: Json, scorer: str, after: int, most: int) -> list[AnyRow]:
+    """Each attempt with its own verdict as `was`, and any result that the scorer has for it."""
+    query = _beside(selection, scorer).where(attempts.c.id > after)
+    return list(db.execute(query.order_by(attempts.c.id).limit(most)))
+
+
+def flips(db: Connection, rescore: RescoreView, window: Window) -> Page[Flip]:
+    query = _beside(rescore["selection"], rescore["scorer"])
+    query = query.where(scores.c.passed != attempts.c.passed)
+    return page(db, query, attempts.c.id, window, flip)
+
+
+def flip(row: AnyRow, result: Json | None = None) -> Flip:
+    known = row._asdict() | {"attempt_id": row.id} | (result or {})  # pyright: ignore[reportPrivateUsage]
+    return cast(Flip, {name: known[name] for name in Flip.__annotations__})
+
+
+def versions_in(db: Connection, selection: Json) -> list[AnyRow]:
+    """The scenario and version of the selected attempts. Both are null for an unlisted one."""
+    query = select(attempts.c.scenario_id, attempts.c.scenario_version).distinct()
+    return list(db.execute(query.where(attempts.c.source == "verified", *_conditions(selection))))
+
+
+def has_scenario(db: Connection, scenario_id: int) -> bool:
+    return db.scalar(select(versions.c.version).filter_by(scenario_id=scenario_id)) is not None
+
+
+def scenarios_with(db: Connection, version: int) -> list[int]:
+    return list(db.scalars(select(versions.c.scenario_id).filter_by(version=version)))
+
+
+def _beside(selection: Json, scorer: str) -> Select[*tuple[Any, ...]]:
+    joined = (scores.c.attempt_id == attempts.c.id) & (scores.c.scorer == scorer)
+    return (
+        select(
+            *attempts.c["id", "session_id", "scenario_id", "agent_name"],
+            attempts.c.passed.label("was"),
+            *scores.c["settled", "passed", "score", "root_cause"],
+        )
+        .outerjoin_from(attempts, scores, joined)
+        .where(*_conditions(selection))
+    )
+
+
+def _conditions(selection: Json) -> list[ColumnElement[bool]]:
+    named = [name for name in ("scenario_id", "agent_name", "label") if name in selection]
+    conditions = [attempts.c[name] == selection[name] for name in named]
+    if "since" in selection:
+        conditions.append(attempts.c.created_at >= microseconds(selection["since"]))
+    if "until" in selection:
+        conditions.append(attempts.c.created_at < microseconds(selection["until"]))
+    return [*conditions, attempts.c.id <= selection["upto"]]
+
+
+def _view(row: AnyRow) -> RescoreView:
+    shown: Any = {str(name): value for name, value in zip(rescores.c.keys(), row, strict=True)}
+    readable = {"selection": orjson.loads(row.selection), "created_at": timestamp(row.created_at)}
+    return shown | readable
