@@ -1,6 +1,6 @@
 """The two clients. They have the same methods, and differ in how they wait."""
 
-from typing import Self
+from typing import Generic, Self, TypeVar
 
 from .endpoints.attempts import Attempts
 from .endpoints.lessons import Lessons
@@ -11,13 +11,13 @@ from .endpoints.stats import Statistics
 from .endpoints.studies import Studies
 from .transport import DEFAULT_URL, RETRIES, TIMEOUT_S, AsyncTransport, Transport
 
-
-class _Endpoints(Scenarios, Sessions, Lessons, Attempts, Studies, Statistics, Operations):
-    pass
+Kind = TypeVar("Kind", bound=Transport | AsyncTransport)
 
 
-class Client(_Endpoints):
-    """The Agent API. Threads may share one. Without a `key` it has the agent role."""
+class _Endpoints(
+    Scenarios, Sessions, Lessons, Attempts, Studies, Statistics, Operations, Generic[Kind]
+):
+    _kind: type[Kind]
 
     def __init__(
         self,
@@ -27,7 +27,13 @@ class Client(_Endpoints):
         retries: int = RETRIES,
         timeout: float = TIMEOUT_S,
     ) -> None:
-        self.transport = Transport(url, key, retries=retries, timeout=timeout)
+        self.transport = self._kind(url, key, retries=retries, timeout=timeout)
+
+
+class Client(_Endpoints[Transport]):
+    """The Agent API. Threads may share one. Without a `key` it has the agent role."""
+
+    _kind = Transport
 
     def close(self) -> None:
         self.transport.close()
@@ -39,18 +45,10 @@ class Client(_Endpoints):
         self.close()
 
 
-class AsyncClient(_Endpoints):
+class AsyncClient(_Endpoints[AsyncTransport]):
     """`Client` for asyncio: await its methods, and read its lists with `async for`."""
 
-    def __init__(
-        self,
-        url: str = DEFAULT_URL,
-        key: str | None = None,
-        *,
-        retries: int = RETRIES,
-        timeout: float = TIMEOUT_S,
-    ) -> None:
-        self.transport = AsyncTransport(url, key, retries=retries, timeout=timeout)
+    _kind = AsyncTransport
 
     async def close(self) -> None:
         await self.transport.close()

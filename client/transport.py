@@ -25,6 +25,7 @@ from ..domain.errors import (
 )
 
 Answer = TypeVar("Answer", covariant=True)
+Http = TypeVar("Http", bound=httpx.Client | httpx.AsyncClient)
 
 DEFAULT_URL = "http://127.0.0.1:3000"
 RETRIES = 5
@@ -92,7 +93,9 @@ class _Tries:
         return max(asked, backoff * random.uniform(0.5, 1))
 
 
-class Transport:
+class _Connection(Generic[Http]):
+    _kind: type[Http]
+
     def __init__(
         self,
         url: str = DEFAULT_URL,
@@ -101,7 +104,11 @@ class Transport:
         retries: int = RETRIES,
         timeout: float = TIMEOUT_S,
     ) -> None:
-        self.http, self._retries = httpx.Client(**_settings(url, key, timeout)), retries
+        self.http, self._retries = self._kind(**_settings(url, key, timeout)), retries
+
+
+class Transport(_Connection[httpx.Client]):
+    _kind = httpx.Client
 
     def send(self, call: Call[Answer]) -> Answer:
         tries = _Tries(self.http, call, self._retries)
@@ -115,16 +122,8 @@ class Transport:
         self.http.close()
 
 
-class AsyncTransport:
-    def __init__(
-        self,
-        url: str = DEFAULT_URL,
-        key: str | None = None,
-        *,
-        retries: int = RETRIES,
-        timeout: float = TIMEOUT_S,
-    ) -> None:
-        self.http, self._retries = httpx.AsyncClient(**_settings(url, key, timeout)), retries
+class AsyncTransport(_Connection[httpx.AsyncClient]):
+    _kind = httpx.AsyncClient
 
     async def send(self, call: Call[Answer]) -> Answer:
         tries = _Tries(self.http, call, self._retries)
