@@ -5,15 +5,20 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from .client import AsyncClient, Client
+    from .client.simulation import run_simulation
     from .domain.errors import SealbookError
+    from .engine.research.reader import open as open
 
-__all__ = ["AsyncClient", "Client", "SealbookError"]
+# Without `open`, or `import *` would hide the built-in.
+__all__ = ["AsyncClient", "Client", "SealbookError", "run_simulation"]
 
 # Each loads on first use, since the command and every sandbox worker import this package.
 _HOMES = {
     "AsyncClient": ".client",
     "Client": ".client",
     "SealbookError": ".domain.errors",
+    "open": ".engine.research.reader",
+    "run_simulation": ".client.simulation",
 }
 
 
@@ -24,4 +29,4 @@ def __getattr__(name: str) -> object:
 
 
 def __dir__() -> list[str]:
-    return list(__all__)
+    return list(_HOMES)

@@ -3,6 +3,7 @@
 from typing import Generic, Self, TypeVar
 
 from .endpoints.attempts import Attempts
+from .endpoints.auditing import Auditing
 from .endpoints.lessons import Lessons
 from .endpoints.operations import Operations
 from .endpoints.scenarios import Scenarios
@@ -15,7 +16,7 @@ Kind = TypeVar("Kind", bound=Transport | AsyncTransport)
 
 
 class _Endpoints(
-    Scenarios, Sessions, Lessons, Attempts, Studies, Statistics, Operations, Generic[Kind]
+    Scenarios, Sessions, Lessons, Attempts, Studies, Statistics, Auditing, Operations, Generic[Kind]
 ):
     _kind: type[Kind]
 

@@ -161,10 +161,11 @@ def _settings(url: str, key: str | None, timeout: float) -> dict[str, Any]:
 
 
 def _answer(response: httpx.Response) -> Any:
-    """The value of a JSON answer, else its text."""
+    """The value of a JSON answer, else its text or its bytes."""
     response.raise_for_status()
-    if not response.headers.get("Content-Type", "").startswith("application/json"):
-        return response.text
+    kind = response.headers.get("Content-Type", "")
+    if not kind.startswith("application/json"):
+        return response.content if kind == "application/octet-stream" else response.text
     try:
         return orjson.loads(response.content)
     except orjson.JSONDecodeError:

@@ -1,4 +1,5 @@
 import asyncio
+import gzip
 import inspect
 import re
 import subprocess
@@ -74,8 +75,9 @@ def session(server, operator):
 
 
 def test_the_public_names_are_few_and_load_on_first_use():
-    assert sealbook.__all__ == ["AsyncClient", "Client", "SealbookError"]
-    assert all(callable(getattr(sealbook, name)) for name in sealbook.__all__)
+    assert dir(sealbook) == ["AsyncClient", "Client", "SealbookError", "open", "run_simulation"]
+    assert set(sealbook.__all__) == set(dir(sealbook)) - {"open"}
+    assert all(callable(getattr(sealbook, name)) for name in dir(sealbook))
     code = (
         "import sys, sealbook; assert 'httpx' not in sys.modules; sealbook.Client;"
         "assert not {'sqlalchemy', 'fastapi', 'openai', 'numpy'} & set(sys.modules)"
@@ -218,6 +220,13 @@ def test_every_method_works_against_a_real_server(own_server):
         assert [one["trial"] for one in client.list_trials(study, status=["open", "failed"])] == [1]
         assert client.get_study(study)["planned"] == next(client.list_studies())["planned"] == 1
         assert client.report_study(study, k=[3])["arms"][0]["of_k"][0]["k"] == 3
+
+        rescore = client.rescore({"checks": [{"name": "never", "fn": "return false;"}]})["id"]
+        assert client.get_rescore(rescore)["flipped"] == next(client.list_rescores())["flipped"]
+        assert [flip["attempt_id"] for flip in client.list_flips(rescore)] == [attempt]
+        assert client.verify_session(session)["ok"]
+        assert client.get_checkpoint().splitlines()[1].isdigit()
+        assert session.encode() in gzip.decompress(client.export({"gzip": True}))
 
         key = client.create_key("auditor", "reader")["id"]
         assert client.revoke_key(key) in client.list_keys()
