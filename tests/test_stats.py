@@ -1,14 +1,12 @@
-import asyncio
 import json
+import statistics
 from contextlib import closing
 
 import orjson
 import pytest
 
 from harness.server import Server, sealbook
-from sealbook.domain import scoring
-from sealbook.engine.analysis.from_events import recompute_stats
-from sealbook.engine.core import open_engine
+from sealbook.engine.analysis.from_events import recompute_stats, recompute_study
 from sealbook.engine.store.recorder import Recorder
 from sealbook.engine.store.transaction import now
 from support.studies import Study, end
@@ -183,27 +181,30 @@ def test_a_curve_shows_the_pass_rate_over_time(server):
 
 
 def test_a_rescores_verdicts_replace_the_own_only_where_it_is_named(own_server):
-    server, scorers = own_server, ["ab" + digit * 62 for digit in "01"]
-    study = Study(server, [publish(server)], arms=[{}], repeats=2, scorer=scorers[0])
-    trials = [study.take(), study.take()]
-    verdict, _ = (end(trial, "passed") for trial in trials)
+    server, scenario_id = own_server, publish(own_server)
 
-    async def score_the_first_again():
-        stricter = [{"name": "strict", "weight": 1, "required": True, "passed": False}]
-        stream = scoring.attempt_stream(verdict["attempt_id"])
-        async with open_engine(server.data) as engine:
-            for scorer in scorers:
-                fields = scoring.score_fields(trials[0].id, verdict["seal"], scorer, stricter)
-                await engine.journal.write(lambda t, f=fields: t.extend(stream, scoring.SCORED, f))
+    def rescore(name, **more):
+        body = {"checks": [{"name": name, "fn": "return state.count > 1;"}], **more}
+        return ok(server.operator.post("/api/rescores", json=body))["scorer"]
 
-    asyncio.run(score_the_first_again())
+    strict = rescore("strict", dry_run=True)
+    study = Study(server, [scenario_id], arms=[{}], repeats=2, scorer=strict)
+    end(study.take(), "passed")
+    # Two of 17 digests must start alike.
+    scorers = [rescore(name) for name in ["strict", *map(str, range(16))]]
+    end(study.take(), "passed")
     assert counts(stats(server)["sections"]["studies"]["overall"]) == {"passed": 2}
-    rescored = stats(server, scorer="ab0")["sections"]
+    rescored = stats(server, scorer=strict[:12])["sections"]
     assert counts(rescored["studies"]["overall"]) == {"failed": 1, "unscored": 1}
     assert rescored["studies"]["failures"][0]["root_cause"] == "strict"
-    assert "could be" in refusal(server.operator.get("/api/stats?scorer=ab"), 400)
-    planned, other = study.get("report"), study.get("report", scorer="ab1")
+    shared = statistics.mode(scorer[0] for scorer in scorers)
+    assert "could be" in refusal(server.operator.get(f"/api/stats?scorer={shared}"), 400)
+    planned, other = study.get("report"), study.get("report", scorer=scorers[1])
     assert (planned["as_planned"], other["as_planned"]) == (True, False)
     assert counts(planned["arms"][0]) == {"failed": 1, "unscored": 1}
     with closing(Recorder(server.data / "journal.db")) as recorder:
-        assert orjson.loads(orjson.dumps(recompute_stats(recorder, now(), scorers[0]))) == rescored
+        offline = (
+            recompute_stats(recorder, now(), strict),
+            recompute_study(recorder, study.id, now()),
+        )
+    assert orjson.loads(orjson.dumps(offline)) == [rescored, planned]

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from ...domain import scenario
 from ...domain.events import Event, Json
 from ...domain.failures import normalised
+from ...domain.rescoring import RESCORED, scorer_stream
 from ...domain.scoring import REPORTED
 from ...domain.session import SEALED, STARTED, Session, session_stream
 from ...domain.stats import Census, Kind, Record, Section, SectionName, section_of
@@ -13,6 +14,7 @@ from ...domain.studies import HANDED_OUT, Try, study_stream
 from ...domain.study_answers import StudyReport
 from ...domain.study_report import study_report
 from ...domain.tally import DEFAULT_KS, result_of
+from ...projections.attempts import standing
 from ..sessions.history import own_score
 from ..store.recorder import Recorder
 from ..studies.reading import plan_of
@@ -28,7 +30,7 @@ def recompute_stats(
 def read_records(recorder: Recorder, now: int, scorer: str | None = None) -> Iterator[Record]:
     # A server may be writing, and what it adds may cite a version that was not read.
     stop = recorder.leaf_count()
-    versions = _versions(recorder, stop)
+    versions, endings = _versions(recorder, stop), _Endings(recorder, now, scorer)
 
     def record(event: Event, fields: Json, ending: Try) -> Record:
         cited = fields["scenario_id"], fields["scenario_version"]
@@ -44,7 +46,7 @@ def read_records(recorder: Recorder, now: int, scorer: str | None = None) -> Ite
         start = first.fields()
         is_retry = start.get("study", {}).get("try", 1) > 1
         if start["scenario_id"] and not (is_retry or start.get("example") or "fork" in start):
-            yield record(first, start, _ending(recorder, first, now, scorer))
+            yield record(first, start, endings.of(first))
     for event in () if scorer else recorder.leaves(0, stop, REPORTED):
         if (report := event.fields())["scenario_id"]:
             result = result_of("completed", False, report["passed"])
@@ -69,12 +71,12 @@ def read_tries(
     recorder: Recorder, study_id: int, now: int, scorer: str | None = None
 ) -> dict[int, list[Try]]:
     """Raises `Unreadable` where a session that was handed out is missing."""
-    tries = defaultdict[int, list[Try]](list)
+    tries, endings = defaultdict[int, list[Try]](list), _Endings(recorder, now, scorer)
     for event in recorder.stream(study_stream(study_id), 1):
         if event.type == HANDED_OUT:
             fields = event.fields()
             first = recorder.event(session_stream(fields["session_id"]), 0)
-            tries[fields["trial"]].append(_ending(recorder, first, now, scorer))
+            tries[fields["trial"]].append(endings.of(first))
     return dict(tries)
 
 
@@ -90,15 +92,26 @@ def _versions(recorder: Recorder, stop: int) -> dict[tuple[int, int], tuple[scen
     return versions
 
 
-def _ending(recorder: Recorder, first: Event, now: int, scorer: str | None) -> Try:
-    """Reads none of the session's steps but the last."""
-    session = Session.started_by(first, b"")
-    if (last := recorder.last(first.stream)) and last.type == SEALED:
-        session.apply(last)
-    if scorer:
-        session.start["scorer"] = scorer
-    score = own_score(recorder, session)
-    result = result_of(session.status, session.is_overdue(now), score["passed"] if score else None)
-    attempt_id = session.seal.get("attempt_id") if session.seal else None
-    cause = next(iter(score["failed"]), score["cause"]) if score else None
-    return Try(session.id, result, attempt_id, cause)
+class _Endings:
+    """Tells how sessions ended, by one scorer's verdicts or else by their own."""
+
+    def __init__(self, recorder: Recorder, now: int, scorer: str | None) -> None:
+        self._recorder, self._now, self._scorer = recorder, now, scorer
+        self._rescored: dict[int | None, Json] = {}
+        for event in recorder.stream(scorer_stream(scorer)) if scorer else ():
+            for result in event.fields()["results"] if event.type == RESCORED else ():
+                if not self._rescored.get(result["attempt_id"], {}).get("settled"):
+                    self._rescored[result["attempt_id"]] = standing(result)
+
+    def of(self, first: Event) -> Try:
+        """Reads none of the session's steps but the last."""
+        session = Session.started_by(first, b"")
+        if (last := self._recorder.last(first.stream)) and last.type == SEALED:
+            session.apply(last)
+        attempt_id = session.seal.get("attempt_id") if session.seal else None
+        verdict = self._rescored.get(attempt_id, {})
+        is_own = self._scorer in (None, session.start["scorer"])
+        if is_own and (score := own_score(self._recorder, session)):
+            verdict = standing(score)
+        result = result_of(session.status, session.is_overdue(self._now), verdict.get("passed"))
+        return Try(session.id, result, attempt_id, verdict.get("root_cause"))
