@@ -1,0 +1,1 @@
+"""The web console: pages rendered on the server, for people who have signed in."""

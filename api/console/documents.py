@@ -1,0 +1,74 @@
+"""A scenario as YAML: for the editor, and for the difference between two versions."""
+
+import io
+from difflib import unified_diff
+from itertools import islice
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import orjson
+from ruamel.yaml import YAML
+from ruamel.yaml.representer import SafeRepresenter
+
+from ...domain.events import Json
+from ...domain.scenario import Scenario
+from ...engine.core import Engine
+from ...engine.scenarios.files import read_scenario
+
+_LARGEST_STATE = 50_000
+_SHORT = 72
+DIFF_LINES = 2_000
+
+
+class _Readable(SafeRepresenter):
+    """Code in blocks, short collections on one line, and every key where its author put it."""
+
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+    def represent_data(self, data: Any) -> Any:
+        writer: Any = self
+        if isinstance(data, str):
+            lines = data.split("\n")
+            is_plain = all(map(str.isprintable, lines))
+            is_block = is_plain and len(lines) > 1 and lines[0][:1].strip()
+            style = "|" if is_block else None if is_plain and len(lines) == 1 else '"'
+            return writer.represent_scalar("tag:yaml.org,2002:str", data, style)
+        writer.sort_base_mapping_type_on_output = False
+        node = SafeRepresenter.represent_data(writer, data)
+        if type(data) in (dict, list):
+            compact = orjson.dumps(data)
+            node.flow_style = len(compact) <= _SHORT and b"\\" not in compact and b"?" not in compact
+        return node
+
+
+def content_of(engine: Engine, scenario: Scenario) -> tuple[Json, bool]:
+    """With whether the initial state is too large to edit as text, and so is left out."""
+    state = engine.catalog.initial_state(scenario)
+    if len(state) <= _LARGEST_STATE:
+        return scenario.whole(orjson.loads(state)), False
+    spec = {name: part for name, part in scenario.spec.items() if name != "initial_state"}
+    return scenario.content | {"environment_spec": spec}, True
+
+
+def as_yaml(content: Json) -> str:
+    yaml: Any = YAML(typ="safe", pure=True)
+    yaml.Representer, yaml.width = _Readable, 1 << 30
+    yaml.indent(mapping=2, sequence=4, offset=2)
+    yaml.dump(content, text := io.StringIO())
+    return text.getvalue()
+
+
+def from_yaml(text: str) -> Json:
+    """Reads it just as `sealbook publish` would."""
+    with TemporaryDirectory() as folder:
+        path = Path(folder, "scenario.yaml")
+        path.write_bytes(text.encode())
+        return read_scenario(path)
+
+
+def difference(old: Json, new: Json) -> list[str]:
+    """The lines of a unified diff, up to one more than `DIFF_LINES`."""
+    lines = unified_diff(as_yaml(old).split("\n"), as_yaml(new).split("\n"), lineterm="")
+    return list(islice(lines, 2, DIFF_LINES + 3))

@@ -1,0 +1,67 @@
+"""The scenario editor, which tries a draft just as publishing would."""
+
+import asyncio
+from typing import cast
+
+import orjson
+from fastapi import Response
+
+from ...domain import limits
+from ...domain.errors import Conflict
+from ...domain.events import Json, digest_of
+from ...engine.scenarios import publishing
+from ...engine.scenarios.reading import current_version
+from ...engine.scenarios.rehearsal import rehearse
+from ..rest.routing import PathId
+from .documents import as_yaml, content_of, from_yaml
+from .visit import Pages, Visit
+
+pages = Pages()
+
+
+@pages.get("/scenarios/new")
+async def new_draft(visit: Visit) -> Response:
+    return visit.show("editor", scenario=None, text=None, keeps_state=False)
+
+
+@pages.get("/scenarios/{scenario_id}/edit")
+async def draft_of(visit: Visit, scenario_id: PathId) -> Response:
+    scenario, _ = current_version(visit.engine, scenario_id)
+    content, keeps_state = content_of(visit.engine, scenario)
+    text = await asyncio.to_thread(as_yaml, content)
+    return visit.show("editor", scenario=scenario, text=text, keeps_state=keeps_state)
+
+
+@pages.post("/scenarios/new", limit=limits.LARGE_BODY)
+async def create(visit: Visit) -> Response:
+    fields = await asyncio.to_thread(from_yaml, visit.fields.get("text", ""))
+    if held_back := await _rehearsal(visit, fields):
+        return held_back
+    return visit.go(f"/scenarios/{(await publishing.create_scenario(visit.call, fields))['id']}")
+
+
+@pages.post("/scenarios/{scenario_id}/edit", limit=limits.LARGE_BODY)
+async def revise(visit: Visit, scenario_id: PathId) -> Response:
+    fields = await asyncio.to_thread(from_yaml, visit.fields.get("text", ""))
+    scenario, _ = current_version(visit.engine, scenario_id)
+    if visit.text("version") != str(scenario.version):
+        raise Conflict(
+            f"version {scenario.version} was published after you opened the editor: "
+            "copy your changes, and open it again"
+        )
+    if isinstance(spec := fields.get("environment_spec"), dict) and "keeps_state" in visit.fields:
+        state = orjson.loads(visit.engine.catalog.initial_state(scenario))
+        cast(Json, spec).setdefault("initial_state", state)
+    if held_back := await _rehearsal(visit, fields):
+        return held_back
+    await publishing.revise_scenario(visit.call, scenario_id, fields, replace=True)
+    return visit.go(f"/scenarios/{scenario_id}/versions")
+
+
+async def _rehearsal(visit: Visit, fields: Json) -> Response | None:
+    """None where the draft is to be published, and its author has seen any warnings."""
+    rehearsed = await rehearse(visit.engine.sandbox, fields)
+    warned = digest_of(orjson.dumps(rehearsed.warnings))
+    if "publish" in visit.fields and (not rehearsed.warnings or visit.text("warned") == warned):
+        return None
+    return visit.show("rehearsal", rehearsed=rehearsed, warned=warned)

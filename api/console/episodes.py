@@ -1,0 +1,111 @@
+"""The list of episodes, one episode's steps and checks, and an attempt that was only reported."""
+
+from typing import Annotated, Literal
+
+from fastapi import Query, Response
+
+from ...domain.events import Json
+from ...domain.session import Session
+from ...engine.analysis.failure_steps import failure_step_of
+from ...engine.analysis.timeline import check_timeline
+from ...engine.attempts import get_attempt
+from ...engine.core import Engine
+from ...engine.learning.memory import lessons_by_id
+from ...engine.sessions.excerpts import excerpt
+from ...engine.sessions.history import own_score
+from ...engine.sessions.sealing import up_to_date
+from ...engine.sessions.starting import started_answer
+from ...projections import attempts, browsing
+from ...projections.failure_steps import is_located
+from ...projections.paging import Window
+from ..rest.routing import Cursor, PathId, QueryId
+from .playing import blank_input, is_played_by_hand
+from .spans import waterfall
+from .visit import ROWS, Offset, Pages, Visit
+
+pages = Pages()
+
+STEPS = 25
+Result = Literal["passed", "failed", "unscored", "open", "abandoned"]
+
+
+@pages.get("/episodes")
+async def list_episodes(
+    visit: Visit,
+    result: Result | None = None,
+    scenario_id: QueryId = None,
+    agent_name: str | None = None,
+    label: str | None = None,
+    against: str | None = None,
+    cursor: Cursor = None,
+) -> Response:
+    """With `against`, each row leads to a comparison with that session."""
+    wanted = {"scenario_id": scenario_id, "agent_name": agent_name, "label": label}
+    found = browsing.episodes(visit.engine.views, Window(ROWS, cursor), result, **wanted)
+    return visit.show("episodes", page=found, result=result, against=against, **wanted)
+
+
+@pages.get("/attempts/{attempt_id}")
+async def show_attempt(visit: Visit, attempt_id: PathId, offset: Offset = 0) -> Response:
+    if session_id := attempts.find(visit.engine.views, attempt_id).session_id:
+        return visit.go(f"/episodes/{session_id}")
+    attempt = await get_attempt(visit.engine, attempt_id)
+    return visit.show("reported", attempt=attempt, offset=offset, size=ROWS)
+
+
+@pages.get("/episodes/{session_id}")
+async def show_episode(
+    visit: Visit, session_id: str, step: Annotated[int | None, Query(ge=0)] = None
+) -> Response:
+    """The page that holds `step`. Without it the first, or an open session's latest steps."""
+    engine = visit.engine
+    session = await up_to_date(engine, session_id)
+    if step is None and session.seal is None:
+        first = max(session.steps - STEPS, 0) + 1
+    else:
+        first = max(min(step or 1, session.steps) - 1, 0) // STEPS * STEPS + 1
+    about, attempt_id = await describe(engine, session), (session.seal or {}).get("attempt_id")
+    # A long session's failure step is left to the request for its checks over time.
+    is_quick = attempt_id and (session.steps <= STEPS or is_located(engine.views, attempt_id))
+    execution_id = session.start.get("run", {}).get("execution_id")
+    served = {lesson["id"]: lesson["version"] for lesson in session.start.get("lessons", [])}
+    return visit.show(
+        "episode",
+        **about,
+        failure_step=await failure_step_of(engine, attempt_id) if attempt_id and is_quick else None,
+        steps=await excerpt(engine, session, first, first + STEPS - 1),
+        first=first,
+        size=STEPS,
+        proposed=lessons_by_id(engine.views, browsing.lessons_citing(engine.views, attempt_id)),
+        served=served,
+        lessons=lessons_by_id(engine.views, list(served)),
+        by_hand=is_played_by_hand(session) and visit.may_write,
+        blank_input=blank_input,
+        execution_id=execution_id,
+        spans=waterfall(engine, execution_id, 0) if execution_id else None,
+    )
+
+
+@pages.get("/episodes/{session_id}/checks")
+async def checks_over_time(visit: Visit, session_id: str) -> Response:
+    engine = visit.engine
+    session = await up_to_date(engine, session_id)
+    attempt_id = (session.seal or {}).get("attempt_id")
+    return visit.show(
+        "checks",
+        **await describe(engine, session),
+        timeline=await check_timeline(engine, session),
+        failure_step=await failure_step_of(engine, attempt_id) if attempt_id else None,
+    )
+
+
+async def describe(engine: Engine, session: Session) -> Json:
+    """What every page about a session shows of it."""
+    attempt_id = (session.seal or {}).get("attempt_id")
+    return {
+        "session": session,
+        "scenario": engine.catalog.scenario_of(session.start),
+        "started": started_answer(engine, session),
+        "score": own_score(engine.recorder, session),
+        "attempt": attempt_id and await get_attempt(engine, attempt_id),
+    }

@@ -1,0 +1,94 @@
+"""Whether learning works: curves, studies and failure groups, and what waits for a person."""
+
+import asyncio
+from dataclasses import dataclass
+from typing import Annotated
+
+from cachetools import LRUCache
+from fastapi import Depends, Response
+
+from ...domain.stats import Filters, SectionName
+from ...engine.analysis.stats import Stats, failed_attempts, statistics
+from ...engine.core import Engine
+from ...projections import browsing
+from ...projections.paging import Window
+from ..rest.routing import Cursor, QueryId
+from .visit import ROWS, Pages, Visit
+
+pages = Pages()
+
+# Up to so many leaves, counting takes no longer than a page may.
+_QUICK_TO_COUNT = 3_000
+
+
+@dataclass
+class _Figures:
+    """Statistics read every episode, so they are kept until the journal grows."""
+
+    lock: asyncio.Lock
+    leaves: int = -1
+    stats: Stats | None = None
+
+    async def bring_up_to_date(self, engine: Engine, filters: Filters) -> None:
+        wanted = engine.recorder.leaf_count()
+        async with self.lock:
+            if self.leaves < wanted:
+                leaves = engine.recorder.leaf_count()
+                self.stats, self.leaves = await statistics(engine, filters, ks=()), leaves
+
+
+async def _filters(
+    scenario_id: QueryId = None,
+    agent_name: str | None = None,
+    label: str | None = None,
+    study_id: QueryId = None,
+) -> Filters:
+    return Filters(scenario_id, agent_name=agent_name, label=label, study_id=study_id)
+
+
+Filtered = Annotated[Filters, Depends(_filters)]
+
+
+def _figures(visit: Visit, filters: Filters) -> _Figures:
+    if not hasattr(visit.app.state, "figures"):
+        visit.app.state.figures = LRUCache[Filters, _Figures](8)
+    return visit.app.state.figures.setdefault(filters, _Figures(asyncio.Lock()))
+
+
+@pages.get("/")
+async def overview(visit: Visit, filters: Filtered, section: SectionName | None = None) -> Response:
+    """On a large store it shows the last figures, says so, and its script asks for new ones."""
+    engine, figures = visit.engine, _figures(visit, filters)
+    leaves = engine.recorder.leaf_count()
+    if leaves <= _QUICK_TO_COUNT:
+        await figures.bring_up_to_date(engine, filters)
+    return visit.show(
+        "overview",
+        stats=figures.stats,
+        is_stale=figures.leaves < leaves,
+        section=section,
+        filters=filters,
+        running=browsing.open_sessions(engine.views),
+        latest=browsing.episodes(engine.views, Window(6), None)["items"],
+    )
+
+
+@pages.get("/figures")
+async def fresh_figures(
+    visit: Visit, filters: Filtered, section: SectionName | None = None
+) -> Response:
+    figures = _figures(visit, filters)
+    await figures.bring_up_to_date(visit.engine, filters)
+    return visit.show("fresh_figures", stats=figures.stats, section=section, filters=filters)
+
+
+@pages.get("/failures")
+async def failure_group(
+    visit: Visit,
+    root_cause: str,
+    filters: Filtered,
+    section: SectionName = "ad_hoc",
+    cursor: Cursor = None,
+) -> Response:
+    found = await failed_attempts(visit.engine, section, root_cause, Window(ROWS, cursor), filters)
+    return visit.show("failures", page=found, root_cause=root_cause)

@@ -1,0 +1,58 @@
+"""Sign-in links and cookies. A pass names a key, and is good only while that key is."""
+
+import hmac
+import re
+import secrets
+import time
+from typing import Literal
+
+from blake3 import blake3
+
+from ...domain.errors import Unauthenticated
+from ...domain.roles import Caller, Role
+from ...engine.core import Engine
+
+Purpose = Literal["link", "cookie"]
+
+LIFETIME_S: dict[Purpose, int] = {"link": 10 * 60, "cookie": 7 * 86_400}
+_PASS = re.compile(r"(([0-9]{1,15})\.([0-9]{1,15})\.[0-9a-f]{8})\.([0-9a-f]{32})")
+
+
+class Passes:
+    """Keeps nothing but a secret derived from the signing key, which every node has."""
+
+    def __init__(self, engine: Engine) -> None:
+        self._keyring = engine.keyring
+        pem = b"".join(engine.folder.signing_key.read_bytes().split())
+        self._secret = blake3(pem, derive_key_context="sealbook console passes 1").digest()
+        # Cookies ignore ports, so two stores on one host would otherwise overwrite each other's.
+        self.cookie_name = f"sealbook_{self._tag('name')[:8]}"
+
+    def issue(self, purpose: Purpose, caller: Caller) -> str:
+        key_id = int(caller.name.removeprefix("key:"))
+        claim = f"{key_id}.{int(time.time()) + LIFETIME_S[purpose]}.{secrets.token_hex(4)}"
+        return f"{claim}.{self._tag(purpose, claim, self._keyring.all()[key_id]['created_at'])}"
+
+    def holder(self, purpose: Purpose, given: str) -> Caller | None:
+        if found := _PASS.fullmatch(given):
+            claim, key_id, expires, tag = found.groups()
+            key = self._keyring.all().get(int(key_id))
+            is_current = key is not None and not key["revoked"] and time.time() < int(expires)
+            if key and is_current and hmac.compare_digest(tag, self._tag(purpose, claim, key["created_at"])):
+                return Caller(Role[key["role"]], f"key:{key['id']}")
+        return None
+
+    def form_token(self, cookie: str) -> str:
+        return self._tag("form", cookie)
+
+    def _tag(self, *parts: str) -> str:
+        return blake3(" ".join(parts).encode(), key=self._secret).hexdigest(16)
+
+
+def sign_in_link(engine: Engine, url: str) -> str:
+    """For the key in the data folder. Where that is gone or revoked, the page that asks for one."""
+    try:
+        caller = engine.keyring.identify(engine.folder.operator_key.read_bytes().strip())
+    except (OSError, Unauthenticated):
+        return f"{url}/sign-in"
+    return f"{url}/sign-in?pass={Passes(engine).issue('link', caller)}"

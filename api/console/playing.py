@@ -1,0 +1,77 @@
+"""Playing an episode by hand, from its start or from a fork. No statistic counts either."""
+
+from typing import Any
+
+from fastapi import Response
+
+from ...domain.errors import Forbidden
+from ...domain.events import Json
+from ...domain.requests import Abandon, Fork, StartSession, Step, Submit
+from ...domain.session import Session
+from ...domain.validation import validated
+from ...engine.sessions import sealing, starting, stepping, time_travel
+from ..rest.routing import PathId
+from .visit import Pages, Visit
+
+pages = Pages()
+
+_PLAYER = "by hand"
+_BLANKS: Json = {"integer": 0, "number": 0, "boolean": False, "array": [], "object": {}}
+
+
+def is_played_by_hand(session: Session) -> bool:
+    """An agent can take the name, but cannot start an example or a fork."""
+    start = session.start
+    return start["agent_name"] == _PLAYER and ("example" in start or "fork" in start)
+
+
+def blank_input(schema: Json) -> Json:
+    """An input to fill in, with the members that the tool requires."""
+    described: Json = schema.get("properties", {})
+    return {name: _blank(described.get(name)) for name in schema.get("required", [])}
+
+
+def _blank(schema: Any) -> Any:
+    told: Json = schema if type(schema) is dict else {}  # pyright: ignore[reportUnknownVariableType]
+    return next(iter(told.get("enum", [])), _BLANKS.get(str(told.get("type")), ""))
+
+
+@pages.post("/scenarios/{scenario_id}/play")
+async def start(visit: Visit, scenario_id: PathId) -> Response:
+    named = [name for name in visit.fields if name.startswith("params.")]
+    params = {name.removeprefix("params."): visit.value(name) for name in named}
+    asked = {"agent_name": _PLAYER, "params": params, "seed": visit.text("seed")}
+    request = validated(StartSession, asked | {"use_memory": "use_memory" in visit.fields})
+    started = await starting.start_session(visit.call, scenario_id, request, example=True)
+    return visit.go(f"/episodes/{started['session_id']}#play")
+
+
+@pages.post("/episodes/{session_id}/fork")
+async def fork(visit: Visit, session_id: str) -> Response:
+    request = validated(Fork, {"step": visit.value("step"), "agent_name": _PLAYER})
+    started = await time_travel.fork(visit.call, session_id, request)
+    return visit.go(f"/episodes/{started['session_id']}#play")
+
+
+@pages.post("/episodes/{session_id}/step")
+async def take_step(visit: Visit, session_id: str) -> Response:
+    _require_by_hand(visit, session_id)
+    asked = {"tool": visit.text("tool"), "input": visit.value("input")}
+    request = validated(Step, asked | {"thought": visit.text("thought")})
+    await stepping.take_step(visit.call, session_id, request)
+    return visit.go(f"/episodes/{session_id}#play")
+
+
+@pages.post("/episodes/{session_id}/end")
+async def end(visit: Visit, session_id: str) -> Response:
+    _require_by_hand(visit, session_id)
+    if "abandon" in visit.fields:
+        await sealing.abandon(visit.call, session_id, Abandon())
+    else:
+        await sealing.submit(visit.call, session_id, Submit(answer=visit.text("answer")))
+    return visit.go(f"/episodes/{session_id}")
+
+
+def _require_by_hand(visit: Visit, session_id: str) -> None:
+    if not is_played_by_hand(visit.engine.sessions.get(session_id).session):
+        raise Forbidden("this session is an agent's: fork it to go on by hand")

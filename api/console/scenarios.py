@@ -1,0 +1,93 @@
+"""The library, and a scenario's definition, playbook, difficulty and versions."""
+
+import asyncio
+
+from fastapi import Response
+
+from ...domain.events import Json
+from ...domain.scenario import Split
+from ...domain.validation import validated
+from ...domain.variants import SampleVariants
+from ...engine.learning import memory, variants
+from ...engine.scenarios import reading
+from ...projections import scenarios
+from ...projections.paging import Window
+from ..rest.routing import Cursor, PathId, QueryId
+from .documents import DIFF_LINES, content_of, difference
+from .visit import ROWS, Pages, Visit
+
+pages = Pages()
+
+
+@pages.get("/scenarios")
+async def library(
+    visit: Visit,
+    q: str | None = None,
+    domain: str | None = None,
+    tag: str | None = None,
+    split: Split | None = None,
+    cursor: Cursor = None,
+) -> Response:
+    wanted = {"q": q, "domain": domain, "tag": tag, "split": split}
+    found = reading.list_scenarios(visit.call, Window(ROWS, cursor), **wanted)
+    return visit.show("scenarios", page=found, **wanted)
+
+
+@pages.get("/scenarios/{scenario_id}")
+async def definition(visit: Visit, scenario_id: PathId, version: QueryId = None) -> Response:
+    about = _about(visit, scenario_id, version)
+    content, is_large = content_of(visit.engine, about["scenario"])
+    return visit.show("scenario", **about, content=content, is_large=is_large)
+
+
+@pages.get("/scenarios/{scenario_id}/playbook")
+async def playbook(visit: Visit, scenario_id: PathId) -> Response:
+    about = _about(visit, scenario_id)
+    served = memory.playbook_for(visit.engine.views, about["scenario"])
+    lessons = memory.lessons_by_id(visit.engine.views, [item["id"] for item in served.lessons])
+    return visit.show("playbook", **about, playbook=served, lessons=lessons)
+
+
+@pages.get("/scenarios/{scenario_id}/difficulty")
+async def difficulty(visit: Visit, scenario_id: PathId) -> Response:
+    """The estimate reads many attempts, so it is left to a request of its own."""
+    return visit.show("difficulty", **_about(visit, scenario_id))
+
+
+@pages.get("/scenarios/{scenario_id}/estimate")
+async def estimate(visit: Visit, scenario_id: PathId) -> Response:
+    found = await variants.difficulty(visit.engine, scenario_id, None, None)
+    return visit.show("estimate", difficulty=found)
+
+
+@pages.post("/scenarios/{scenario_id}/variants")
+async def sample_variants(visit: Visit, scenario_id: PathId) -> Response:
+    asked = {name: visit.value(name) for name in ("count", "target_pass_rate")}
+    found = await variants.sample_variants(visit.call, scenario_id, validated(SampleVariants, asked))
+    return visit.show("variants", variants=found, scenario_id=scenario_id)
+
+
+@pages.get("/scenarios/{scenario_id}/versions")
+async def versions(
+    visit: Visit, scenario_id: PathId, version: QueryId = None, since: QueryId = None
+) -> Response:
+    """What a version changed: since the one before it, unless told."""
+    engine, about = visit.engine, _about(visit, scenario_id, version)
+    new = about["scenario"]
+    since = since or new.version - 1
+    lines, state_differs = None, False
+    if since:
+        old = engine.catalog.version(scenario_id, since)
+        (before, was_large), (after, is_large) = content_of(engine, old), content_of(engine, new)
+        lines = await asyncio.to_thread(difference, before, after)
+        states = old.spec.get("initial_state"), new.spec.get("initial_state")
+        state_differs = (was_large or is_large) and states[0] != states[1]
+    return visit.show(
+        "versions", **about, since=since, lines=lines, most=DIFF_LINES, state_differs=state_differs
+    )
+
+
+def _about(visit: Visit, scenario_id: int, version: int | None = None) -> Json:
+    """A deleted scenario is shown too, since its episodes lead to it."""
+    row = scenarios.current(visit.engine.views, scenario_id, deleted_too=True)
+    return {"row": row, "scenario": visit.engine.catalog.version(row.id, version or row.version)}

@@ -1,0 +1,53 @@
+"""Signing in, by the link that `serve` prints or with a key, and signing out."""
+
+from typing import Annotated
+
+from fastapi import Query, Response
+
+from ...domain.errors import Forbidden
+from ...domain.roles import Caller, Role
+from .passes import LIFETIME_S
+from .visit import Pages, Visit, local_address
+
+pages = Pages()
+
+
+@pages.get("/sign-in", role=None)
+async def follow_link(visit: Visit, given: Annotated[str, Query(alias="pass")] = "") -> Response:
+    """Answers a link with a redirect, good or not, so that it leaves the address bar."""
+    if caller := visit.passes.holder("link", given):
+        return _signed_in(visit, caller, "/")
+    if given:
+        return visit.go("/" if visit.caller else "/sign-in?expired=1")
+    problem = "That link no longer works." if "expired" in visit.query_params else None
+    return visit.show("sign_in", back="/", problem=problem)
+
+
+@pages.post("/sign-in", role=None)
+async def paste_key(visit: Visit) -> Response:
+    caller = visit.engine.keyring.identify(visit.fields.get("key", "").strip().encode())
+    return _signed_in(visit, caller, local_address(visit.text("back"), "/"))
+
+
+@pages.post("/sign-out", role=Role.auditor)
+async def sign_out(visit: Visit) -> Response:
+    response = visit.go("/sign-in")
+    response.delete_cookie(visit.passes.cookie_name)
+    return response
+
+
+def _signed_in(visit: Visit, caller: Caller, address: str) -> Response:
+    if not caller.sees_hidden:
+        raise Forbidden("the console shows hidden material, so an agent's key does not open it")
+    schemes = visit.headers.get("x-forwarded-proto", ""), visit.headers.get("origin", "")
+    response = visit.go(address)
+    response.set_cookie(
+        visit.passes.cookie_name,
+        visit.passes.issue("cookie", caller),
+        max_age=LIFETIME_S["cookie"],
+        httponly=True,
+        # Under `strict`, a link to a page from a chat or a CI log would ask for the key again.
+        samesite="lax",
+        secure=any(scheme.startswith("https") for scheme in schemes),
+    )
+    return response

@@ -1,0 +1,72 @@
+"""What a person leafs through: lists that start with the newest, counts, and citations."""
+
+from typing import Any
+
+from sqlalchemy import Column, Connection, Select, Table, func, select
+
+from ..domain.answers import Page
+from ..domain.events import Event
+from ..domain.lessons import PROPOSED
+from .experiments import deferred
+from .lessons import lessons
+from .paging import Window
+from .tables import AnyRow, attempts, key, metadata, sessions
+
+_RESULTS = {"passed": True, "failed": False, "unscored": None}
+_MOST_CITING = 10
+
+citations = Table("view_lesson_citations", metadata, key("attempt_id"), key("lesson_id"))
+
+
+def _proposed(db: Connection, event: Event) -> None:
+    for attempt_id in event.fields()["source_attempt_ids"]:
+        db.execute(citations.insert(), {"attempt_id": attempt_id, "lesson_id": int(event.subject)})
+
+
+HANDLERS = {PROPOSED: _proposed}
+
+
+def newest(
+    db: Connection, query: Select[*tuple[Any, ...]], order: Column[Any], window: Window
+) -> Page[AnyRow]:
+    if window.cursor is not None:
+        query = query.where(order < int(window.cursor))
+    rows = db.execute(query.order_by(order.desc()).limit(window.limit + 1)).all()
+    last = rows[window.limit - 1] if len(rows) > window.limit else None
+    return {"items": list(rows[: window.limit]), "next_cursor": last and str(getattr(last, order.name))}
+
+
+def newest_of(db: Connection, table: Table, order: str, window: Window) -> Page[AnyRow]:
+    return newest(db, select(table), table.c[order], window)
+
+
+def episodes(db: Connection, window: Window, result: str | None, **wanted: object) -> Page[AnyRow]:
+    """Attempts; or the sessions that are `open` or `abandoned`, and so have none."""
+    given = {name: value for name, value in wanted.items() if value is not None}
+    if result in ("open", "abandoned"):
+        query = select(sessions, sessions.c.id.label("session_id"))
+        return newest(db, query.filter_by(status=result, **given), sessions.c.leaf, window)
+    if result is not None:
+        given["passed"] = _RESULTS[result]
+    return newest(db, select(attempts).filter_by(**given), attempts.c.id, window)
+
+
+def count(db: Connection, table: Table, **wanted: object) -> int:
+    return db.execute(select(func.count()).select_from(table).filter_by(**wanted)).scalar_one()
+
+
+def waiting_lessons(db: Connection) -> int:
+    return count(db, lessons, needs_review=True)
+
+
+def waiting_scores(db: Connection) -> int:
+    return count(db, deferred, kind="manual", pending=True)
+
+
+def open_sessions(db: Connection) -> int:
+    return count(db, sessions, status="open")
+
+
+def lessons_citing(db: Connection, attempt_id: int | None) -> list[int]:
+    query = select(citations.c.lesson_id).filter_by(attempt_id=attempt_id)
+    return list(db.scalars(query.order_by(citations.c.lesson_id).limit(_MOST_CITING)))
