@@ -28,10 +28,11 @@ def serve(
     judge_model: JudgeModel = None,
     data: Data = DEFAULT_DATA,
 ) -> None:
-    """Serve the API. A new store gets the starter library."""
+    """Serve the API and the console. A new store gets the starter library."""
     from ...engine.core import open_engine
     from ...engine.judge import Judge
     from ...engine.starter.install import offer_starter_library
+    from ..console.passes import sign_in_link
     from ..server import Server, listen
 
     async def run() -> None:
@@ -41,8 +42,12 @@ def serve(
             # Full collections of all that start-up built were the step's worst latencies.
             gc.freeze()
             gc.set_threshold(50_000, 20, 100)
-            key = f"The operator's key is in {engine.folder.operator_key}"
-            await server.until_stopped(lambda: say(f"Sealbook is serving on {server.url}\n{key}"))
+            greeting = (
+                f"Sealbook is serving on {server.url}\n"
+                f"The operator's key is in {engine.folder.operator_key}\n"
+                f"Open the console at {sign_in_link(engine, server.url)}"
+            )
+            await server.until_stopped(lambda: say(greeting))
 
     with listen(host, port) as listener:
         uvloop.run(run())

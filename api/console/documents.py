@@ -45,6 +45,8 @@ class _Readable(SafeRepresenter):
 
 def content_of(engine: Engine, scenario: Scenario) -> tuple[Json, bool]:
     """With whether the initial state is too large to edit as text, and so is left out."""
+    if "environment_version_id" in scenario.content:
+        return scenario.whole(None), False
     state = engine.catalog.initial_state(scenario)
     if len(state) <= _LARGEST_STATE:
         return scenario.whole(orjson.loads(state)), False

@@ -60,7 +60,7 @@ async def revise(visit: Visit, scenario_id: PathId) -> Response:
 
 async def _rehearsal(visit: Visit, fields: Json) -> Response | None:
     """None where the draft is to be published, and its author has seen any warnings."""
-    rehearsed = await rehearse(visit.engine.sandbox, fields)
+    rehearsed = await rehearse(visit.engine.sandbox, fields, visit.engine.catalog)
     warned = digest_of(orjson.dumps(rehearsed.warnings))
     if "publish" in visit.fields and (not rehearsed.warnings or visit.text("warned") == warned):
         return None

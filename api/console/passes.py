@@ -11,10 +11,12 @@ from blake3 import blake3
 from ...domain.errors import Unauthenticated
 from ...domain.roles import Caller, Role
 from ...engine.core import Engine
+from ...engine.store import log
 
 Purpose = Literal["link", "cookie"]
 
 LIFETIME_S: dict[Purpose, int] = {"link": 10 * 60, "cookie": 7 * 86_400}
+_PURPOSE = "sealbook console passes, format 1"
 _PASS = re.compile(r"(([0-9]{1,15})\.([0-9]{1,15})\.[0-9a-f]{8})\.([0-9a-f]{32})")
 
 
@@ -23,8 +25,8 @@ class Passes:
 
     def __init__(self, engine: Engine) -> None:
         self._keyring = engine.keyring
-        pem = b"".join(engine.folder.signing_key.read_bytes().split())
-        self._secret = blake3(pem, derive_key_context="sealbook console passes 1").digest()
+        key = log.signing_key(engine.folder, engine.recorder.event(log.LOG, 0).fields())
+        self._secret = blake3(key.private_bytes_raw(), derive_key_context=_PURPOSE).digest()
         # Cookies ignore ports, so two stores on one host would otherwise overwrite each other's.
         self.cookie_name = f"sealbook_{self._tag('name')[:8]}"
 
@@ -37,8 +39,9 @@ class Passes:
         if found := _PASS.fullmatch(given):
             claim, key_id, expires, tag = found.groups()
             key = self._keyring.all().get(int(key_id))
-            is_current = key is not None and not key["revoked"] and time.time() < int(expires)
-            if key and is_current and hmac.compare_digest(tag, self._tag(purpose, claim, key["created_at"])):
+            if key is None or key["revoked"] or time.time() >= int(expires):
+                return None
+            if hmac.compare_digest(tag, self._tag(purpose, claim, key["created_at"])):
                 return Caller(Role[key["role"]], f"key:{key['id']}")
         return None
 

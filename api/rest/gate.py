@@ -13,6 +13,7 @@ from ...domain.roles import Caller, Role
 from ...engine.core import Engine
 from ...engine.receipts import Call
 from ...engine.tool_tokens import PREFIX, ToolTokens
+from ..console.mount import Console, is_page
 from ..protocols.openenv_socket import Sockets
 from ..protocols.toolbox import Toolbox
 from .access import Access, bearer
@@ -31,6 +32,7 @@ class Gate:
         self._engine = engine
         self._access = access
         self._router = router
+        self._console = Console(engine)
         self._mcp: Any = None
         self.tokens = ToolTokens(engine)
         self.sockets = Sockets()
@@ -46,6 +48,9 @@ class Gate:
                 headers.pop(b"idempotency-key", None)
                 admit = partial(self.admit, path, headers)
                 return await self.sockets.serve(admit, scope, receive, send)
+            if is_page(path):
+                # Only the console reads its cookie, and it admits nobody without one.
+                return await self._console(scope, receive, send)
             if named := _MCP(path):
                 toolbox = self._toolbox((named[1] or named[2]).lower(), headers)
                 # Importing the SDK takes long enough to delay other sessions.
