@@ -33,7 +33,10 @@ def newest(
         query = query.where(order < int(window.cursor))
     rows = db.execute(query.order_by(order.desc()).limit(window.limit + 1)).all()
     last = rows[window.limit - 1] if len(rows) > window.limit else None
-    return {"items": list(rows[: window.limit]), "next_cursor": last and str(getattr(last, order.name))}
+    return {
+        "items": list(rows[: window.limit]),
+        "next_cursor": last and str(getattr(last, order.name)),
+    }
 
 
 def newest_of(db: Connection, table: Table, order: str, window: Window) -> Page[AnyRow]:

@@ -39,7 +39,9 @@ class _Readable(SafeRepresenter):
         node = SafeRepresenter.represent_data(writer, data)
         if type(data) in (dict, list):
             compact = orjson.dumps(data)
-            node.flow_style = len(compact) <= _SHORT and b"\\" not in compact and b"?" not in compact
+            node.flow_style = (
+                len(compact) <= _SHORT and b"\\" not in compact and b"?" not in compact
+            )
         return node
 
 

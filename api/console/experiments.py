@@ -62,7 +62,9 @@ async def show_execution(visit: Visit, execution_id: str, offset: Offset = 0) ->
 @pages.get("/review/scores")
 async def manual_scores(visit: Visit, cursor: str | None = None) -> Response:
     found = results.list_manual(visit.engine, Window(_CARDS, cursor))
-    cards = [(due, executions.get_subject(visit.engine, due["subjectId"])) for due in found["items"]]
+    cards = [
+        (due, executions.get_subject(visit.engine, due["subjectId"])) for due in found["items"]
+    ]
     return visit.show("manual_scores", cards=cards, after=found["nextCursor"])
 
 

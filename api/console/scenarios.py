@@ -63,7 +63,9 @@ async def estimate(visit: Visit, scenario_id: PathId) -> Response:
 @pages.post("/scenarios/{scenario_id}/variants")
 async def sample_variants(visit: Visit, scenario_id: PathId) -> Response:
     asked = {name: visit.value(name) for name in ("count", "target_pass_rate")}
-    found = await variants.sample_variants(visit.call, scenario_id, validated(SampleVariants, asked))
+    found = await variants.sample_variants(
+        visit.call, scenario_id, validated(SampleVariants, asked)
+    )
     return visit.show("variants", variants=found, scenario_id=scenario_id)
 
 

@@ -150,7 +150,9 @@ class _Route(APIRoute):
         async def admit(request: Request) -> Response:
             # A filter that was left blank is no filter.
             given = [pair for pair in request.query_params.multi_items() if pair[1]]
-            visit = Visit({**request.scope, "query_string": urlencode(given).encode()}, request.receive)
+            visit = Visit(
+                {**request.scope, "query_string": urlencode(given).encode()}, request.receive
+            )
             await visit.admit(*terms)
             return await handle(visit)
 
