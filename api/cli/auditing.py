@@ -24,8 +24,8 @@ def verify(
     bundle: Annotated[Path | None, typer.Argument(help="Without one, the store.")] = None,
     key: Key = None,
     since: Annotated[Path | None, typer.Option(help="A checkpoint that it must extend.")] = None,
-    study: Annotated[int | None, typer.Option(min=1, help="Demand all of its trials.")] = None,
-    jobs: Annotated[int | None, typer.Option(min=1, help="Processes. Else one a core.")] = None,
+    study: Annotated[int | None, typer.Option(ge=1, help="Demand all of its trials.")] = None,
+    jobs: Annotated[int | None, typer.Option(ge=1, help="Processes. Else one a core.")] = None,
     as_json: AsJson = False,
     data: Data = DEFAULT_DATA,
 ) -> None:
