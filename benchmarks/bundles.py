@@ -9,7 +9,6 @@ from pathlib import Path
 
 import uvloop
 from rescore import measured
-from steps import SMALL, restocks
 
 from harness.server import COMMAND
 from sealbook.domain.requests import StartSession, Step, Submit
@@ -19,6 +18,7 @@ from sealbook.engine.scenarios.publishing import create_scenario
 from sealbook.engine.sessions.sealing import submit
 from sealbook.engine.sessions.starting import start_session
 from sealbook.engine.sessions.stepping import take_step
+from steps import SMALL, restocks
 
 AT_ONCE = 128
 
@@ -68,7 +68,10 @@ def main() -> None:
             output, seconds, peak = measured(*COMMAND, *command, "--json")
             if command[0] == "verify":
                 report = json.loads(output)
-                assert (report["steps"], report["pass_rates"]["ad_hoc"]["passed"]) == (steps, sessions)
+                assert (report["steps"], report["pass_rates"]["ad_hoc"]["passed"]) == (
+                    steps,
+                    sessions,
+                )
             print(f"| {name} | {seconds:.1f} | {steps / seconds:,.0f} | {peak:.0f} |", flush=True)
         sizes = [file.stat().st_size / steps for file in (plain, packed)]
         print("\nA bundle has {:.0f} bytes a step, and {:.0f} compressed.".format(*sizes))

@@ -28,6 +28,7 @@ from sealbook.engine.store.recorder import Recorder
 from sealbook.sandbox.pool import Sandbox
 from support import second_verifier
 from support.audits import Auditor, export, public_key
+from support.hue_worlds import WorldRun, publish_world
 from support.studies import Study, TrialPlay, end
 from support.worlds import Play, database, ok, play, publish, refusal, scenario, verified
 
@@ -54,8 +55,14 @@ def run(tmp_path_factory):
             end(study.take(), result)
         end(study.take(trial=1), "passed")
         yield SimpleNamespace(
-            server=server, data=server.data, key=public_key(server.data),
-            sessions=sessions, fork=fork, study=study, since=since, audit=audit,
+            server=server,
+            data=server.data,
+            key=public_key(server.data),
+            sessions=sessions,
+            fork=fork,
+            study=study,
+            since=since,
+            audit=audit,
         )
 
 
@@ -171,10 +178,26 @@ def test_a_part_brings_what_it_cites_and_nothing_else(run):
     assert [failure["part"] for failure in unproven["failures"]] == ["consistency", "completeness"]
 
 
+def test_a_part_brings_the_content_of_an_unlisted_world(server, run):
+    world = WorldRun(server, publish_world(server))
+    world.act("refund", id="o1")
+    report = run.audit(export(server, sessions=[world.started["id"]]), public_key(server.data))
+    assert report["ok"] and report["steps"] == 1
+
+
 def test_a_study_is_recomputed_from_its_own_bundle(run):
     report = run.audit(export(run.server, study=1, gzip=True), run.key)
     assert report["ok"] and report["sessions"] == 5 and report["pass_rates"] is None
     assert json.loads(json.dumps(report["study"])) == run.study.get("report")
+
+
+def test_a_rescore_never_enters_a_verified_pass_rate(run):
+    before = run.audit(export(run.server), run.key, study=1)
+    lenient = {"checks": [{"name": "anything", "fn": "return true;"}]}
+    assert ok(run.server.operator.post("/api/rescores", json=lenient))["flipped"] == 2
+    after = run.audit(export(run.server), run.key, study=1)
+    assert after["ok"] and after["recorded_events"]["attempts_rescored"]
+    assert (after["pass_rates"], after["study"]) == (before["pass_rates"], before["study"])
 
 
 def test_a_study_that_lacks_trials_has_no_result(server, run):

@@ -39,9 +39,16 @@ def run(tmp_path_factory):
         private = load_pem_private_key((server.data / "signing.key").read_bytes(), None)
         server.stop()
         yield SimpleNamespace(
-            passed=passed, failed=failed, unfinished=unfinished, trials=trials,
-            whole=whole, bundles=bundles, since=since, key=key,
-            private=private, audit=audit,
+            passed=passed,
+            failed=failed,
+            unfinished=unfinished,
+            trials=trials,
+            whole=whole,
+            bundles=bundles,
+            since=since,
+            key=key,
+            private=private,
+            audit=audit,
         )
 
 

@@ -25,7 +25,7 @@ def verify(
     key: Key = None,
     since: Annotated[Path | None, typer.Option(help="A checkpoint that it must extend.")] = None,
     study: Annotated[int | None, typer.Option(ge=1, help="Demand all of its trials.")] = None,
-    jobs: Annotated[int | None, typer.Option(ge=1, help="Processes. Else one a core.")] = None,
+    jobs: Annotated[int, typer.Option(ge=1, help="Processes that replay a large journal.")] = 2,
     as_json: AsJson = False,
     data: Data = DEFAULT_DATA,
 ) -> None:
@@ -41,7 +41,7 @@ def verify(
     from ...sandbox.pool import Sandbox
 
     async def run(audit: Audit) -> "Report":
-        async with Sandbox() as sandbox:
+        async with Sandbox(workers=1) as sandbox:
             if bundle:
                 return await verify_bundle(bundle, sandbox, audit)
             Folder(data).require_journal()

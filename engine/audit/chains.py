@@ -26,6 +26,8 @@ class Chains:
     types: Counter[str] = field(default_factory=Counter[str])
     sessions: list[tuple[str, int]] = field(default_factory=list[tuple[str, int]])
     """Each intact session's stream, and about how many bytes it has or inherits."""
+    tries: set[str] = field(default_factory=set[str])
+    """The streams of the sessions that name a study."""
     loose: list[str] = field(default_factory=list[str])
     """The streams that end in a step, which no leaf of theirs covers."""
 
@@ -43,8 +45,10 @@ def check_chains(recorder: Recorder, findings: Findings) -> Chains:
                 filed = (stream, position, kind, NO_LEAF if leaf is None else leaf)
                 problem = _problem(event, head) if filed == _place(event) else _MISFILED
                 head = event.head
-                if kind == STARTED and (fork := event.fields().get("fork")):
-                    size += _STEP_BYTES * fork["step"]
+                if kind == STARTED:
+                    start = event.fields()
+                    size += _STEP_BYTES * start.get("fork", {}).get("step", 0)
+                    chains.tries.update([stream] if "study" in start else ())
             except (Unreadable, ValueError, LookupError, TypeError, AttributeError) as error:
                 problem = f"it cannot be read ({error})"
             if problem:

@@ -18,7 +18,7 @@ from ..store.tree import StoredTree
 from .chains import check_stream
 from .findings import Findings
 from .integrity import guarded
-from .tasks import ReplayTask, replay_sessions
+from .tasks import replay_sessions
 
 
 async def verify_session(engine: Engine, session_id: str) -> tuple[Findings, Checkpoint]:
@@ -38,7 +38,7 @@ async def verify_session(engine: Engine, session_id: str) -> tuple[Findings, Che
         if not findings.failures:
             streams = [name for name in part.heads if name.startswith(session_stream(""))]
             bench = Bench(recorder, catalog, engine.sandbox)
-            findings.add(await replay_sessions(bench, ReplayTask(streams, has_studies=True)))
+            findings.add(await replay_sessions(bench, streams))
     return findings, checkpoint
 
 

@@ -15,12 +15,13 @@ from .findings import Findings
 _PLAIN_START = {"fork": None, "example": None, "clock_ns": str(CLOCK_NS), "tick_ns": str(TICK_NS)}
 
 
-def check_study(recorder: Recorder, study_id: int, findings: Findings) -> int:
-    """Gives how many planned trials have had no try."""
+def check_study(recorder: Recorder, study_id: int, findings: Findings) -> tuple[int, set[str]]:
+    """Gives how many planned trials have had no try, and the streams of all tries."""
     plan, stream = plan_of(recorder, study_id), studies.study_stream(study_id)
     if plan.size > studies.MOST_TRIALS:
         raise Invalid(f"it plans more than {studies.MOST_TRIALS} trials")
     tries, latest, next_trial = Counter[int](), dict[int, str](), 1
+    listed: set[str] = set()
     for event in recorder.stream(stream, 1):
         if event.type != studies.HANDED_OUT:
             continue
@@ -39,16 +40,8 @@ def check_study(recorder: Recorder, study_id: int, findings: Findings) -> int:
         except Differs as difference:
             findings.fail("completeness", stream, f"trial {trial}: {difference.problem}")
         latest[trial] = session
-    return plan.size - len(latest)
-
-
-def is_handed_out(recorder: Recorder, first: Event) -> bool:
-    """A try is handed out in the write that starts it, at most two stored values before."""
-    stream = studies.study_stream(first.fields()["study"]["id"])
-    return any(
-        (event.stream, event.fields()["session_id"]) == (stream, first.subject)
-        for event in recorder.leaves(first.leaf - 3, first.leaf, studies.HANDED_OUT)
-    )
+        listed.add(session)
+    return plan.size - len(latest), listed
 
 
 def _check_start(recorder: Recorder, plan: Plan, handed_out: Event, session: str) -> None:

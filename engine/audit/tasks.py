@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
 
 from ...domain import limits
 from ..parallel import Bench
@@ -10,7 +9,6 @@ from .differences import Differs
 from .findings import Findings
 from .integrity import guarded
 from .replay import Replay
-from .studies import is_handed_out
 
 # Enough sessions side by side to fill the sandbox's batches.
 _AT_ONCE = 128
@@ -19,34 +17,26 @@ _TASK_SESSIONS = 1024
 _TASK_BYTES = 16 * limits.MIB
 
 
-class ReplayTask(NamedTuple):
-    streams: list[str]
-    has_studies: bool
-    """Whether the streams of the sessions' studies are there to look at."""
-
-
-def replay_tasks(sessions: Iterable[tuple[str, int]], *, has_studies: bool) -> Iterator[ReplayTask]:
+def replay_tasks(sessions: Iterable[tuple[str, int]]) -> Iterator[list[str]]:
+    """From each session's stream and size, lists of streams."""
     streams, weight = list[str](), 0
     for stream, size in sessions:
         streams.append(stream)
         weight += size
         if len(streams) == _TASK_SESSIONS or weight >= _TASK_BYTES:
-            yield ReplayTask(streams, has_studies)
+            yield streams
             streams, weight = [], 0
     if streams:
-        yield ReplayTask(streams, has_studies)
+        yield streams
 
 
-async def replay_sessions(bench: Bench, task: ReplayTask) -> Findings:
-    findings, waiting = Findings(), iter(task.streams)
+async def replay_sessions(bench: Bench, streams: list[str]) -> Findings:
+    findings, waiting = Findings(), iter(streams)
 
     async def replay_some() -> None:
         for stream in waiting:
             with guarded(findings, "replay", stream, "it cannot be replayed"):
                 first = bench.recorder.event(stream, 0)
-                claims_study = task.has_studies and "study" in first.fields()
-                if claims_study and not is_handed_out(bench.recorder, first):
-                    findings.fail("completeness", stream, "its study leaves this try out")
                 try:
                     await Replay(*bench, first, findings).run()
                 except Differs as difference:

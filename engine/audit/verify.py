@@ -53,9 +53,9 @@ async def verify(recorder: Recorder, sandbox: Sandbox, audit: Audit = _PLAIN) ->
 
 async def verify_bundle(path: Path, sandbox: Sandbox, audit: Audit = _PLAIN) -> Report:
     report = Report()
-    with open_bundle(path, report) as bundle:
+    with open_bundle(path, report) as bundle, closing(bundle.recorder.as_of_now().open()) as frozen:
         survey = bundle.survey
-        return await _examine(bundle.recorder, sandbox, survey, audit, report, survey.time)
+        return await _examine(frozen, sandbox, survey, audit, report, survey.time)
 
 
 async def _examine(
@@ -96,7 +96,7 @@ def _inconsistency(survey: Survey, since: Checkpoint, key: str | None) -> str | 
 
 async def _replay(bench: Bench, survey: Survey, audit: Audit, report: Report) -> None:
     sessions = [one for one in survey.chains.sessions if one[0] not in report.broken]
-    tasks = replay_tasks(sessions, has_studies=survey.is_whole)
+    tasks = replay_tasks(sessions)
     is_large = sum(size for _, size in sessions) > _WORTH_SPREADING
     audit.on_progress(0, len(sessions))
     with audit.executor() if is_large else nullcontext() as executor:
@@ -122,9 +122,13 @@ def _complete_study(
 ) -> int | None:
     """Checks every study there is. Gives the one asked for or exported, if no trial is lacking."""
     unstarted: dict[int, int] = {}
+    unlisted = survey.chains.tries if survey.is_whole else set[str]()
     for plan in recorder.leaves(kind=studies.DECLARED, skip=report.broken):
         with guarded(report, "completeness", plan.stream, "it cannot be checked"):
-            unstarted[int(plan.subject)] = check_study(recorder, int(plan.subject), report)
+            unstarted[int(plan.subject)], listed = check_study(recorder, int(plan.subject), report)
+            unlisted -= listed
+    for stream in () if report.broken else sorted(unlisted):
+        report.fail("completeness", stream, "its study leaves this try out")
     if demanded and (lacking := unstarted.get(demanded)) != 0:
         problem = f"{lacking} of its planned trials are missing, or were never started"
         absent = "it is not here, or not intact"

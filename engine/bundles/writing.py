@@ -5,7 +5,7 @@ import secrets
 import zlib
 from collections.abc import AsyncGenerator, Iterable, Iterator
 from contextlib import closing
-from itertools import groupby, takewhile
+from itertools import groupby
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -28,6 +28,7 @@ from .parts import Part
 
 _OPEN = select(sessions.c.id).filter_by(status="open")
 _CHUNK = 1 << 16
+_LINES_A_TURN = 64
 # Digests are much of a bundle, and harder work does not shrink them.
 _GZIP_LEVEL = 3
 
@@ -65,11 +66,12 @@ async def bundle_chunks(live: Recorder, exported: Exported, *, gzip: bool) -> As
     packer = zlib.compressobj(_GZIP_LEVEL, wbits=31)
     chunk = bytearray()
     with closing(live.as_of_now().open()) as recorder:
-        for line in _lines(recorder, exported):
+        for count, line in enumerate(_lines(recorder, exported)):
             chunk += line
             if len(chunk) >= _CHUNK:
                 yield packer.compress(chunk) if gzip else bytes(chunk)
                 chunk.clear()
+            if not count % _LINES_A_TURN:
                 await asyncio.sleep(0)
     yield packer.compress(chunk) + packer.flush() if gzip else bytes(chunk)
 
@@ -112,7 +114,7 @@ def _lines(recorder: Recorder, exported: Exported) -> Iterator[bytes]:
     if export["scope"] == "whole":
         events = (read_event(row[-1]) for row in recorder.rows_by_stream())
         for stream, group in groupby(events, attrgetter("stream")):
-            yield from map(event_line, _until(group, size, ends.get(stream)))
+            yield from _stream_lines(group, size, ends.get(stream))
         return
     for stream, end in sorted((ends | {exported.leaf.stream: 0}).items()):
         for event in recorder.stream(stream, 0, end):
@@ -121,6 +123,12 @@ def _lines(recorder: Recorder, exported: Exported) -> Iterator[bytes]:
             yield event_line(event, proof and list(proof))
 
 
-def _until(events: Iterable[Event], size: int, end: int | None) -> Iterator[Event]:
-    """A session that had started by the export either has an `end`, or was sealed by then."""
-    return takewhile(lambda e: e.leaf < size and (end is None or e.position <= end), events)
+def _stream_lines(events: Iterable[Event], size: int, end: int | None) -> Iterator[bytes]:
+    """A session that had started by the export either has an `end`, or was sealed by then.
+
+    A later event gives an empty line, so that skipping many does not hold up the event loop.
+    """
+    is_later = False
+    for event in events:
+        is_later = is_later or event.leaf >= size or (end is not None and event.position > end)
+        yield b"" if is_later else event_line(event)

@@ -171,14 +171,23 @@ class Recorder(SQLiteApplicationRecorder):
 
     def stream(self, stream: str, start: int = 0, stop: int = _LAST) -> Iterator[Event]:
         """The events from position `start` to `stop`, both included."""
-        if self.place.upto is not None:
-            stop = min(stop, self.last_position(stream))
         while start <= stop:
-            stored = self.select_events(stream, gt=start - 1, lte=stop, limit=_PAGE)
-            yield from (read_event(row.state) for row in stored)
-            if len(stored) < _PAGE:
+            page = self._page(stream, start, stop)
+            yield from (read_event(state) for _, state in page)
+            if len(page) < _PAGE:
                 return
-            start = stored[-1].originator_version + 1
+            start = page[-1][0] + 1
+
+    def _page(self, stream: str, start: int, stop: int) -> list[tuple[int, bytes]]:
+        if self.place.upto is None:
+            stored = self.select_events(stream, gt=start - 1, lte=stop, limit=_PAGE)
+            return [(row.originator_version, row.state) for row in stored]
+        # The pool's connections would see later events too.
+        query = (
+            "SELECT originator_version, state FROM stored_events WHERE originator_id = ? "
+            f"AND originator_version BETWEEN ? AND ? ORDER BY originator_version LIMIT {_PAGE}"
+        )
+        return self._reader.execute(query, (stream, start, stop)).fetchall()
 
     def event(self, stream: str, position: int) -> Event:
         for event in self.stream(stream, position, position):

@@ -2,9 +2,10 @@
 
 import asyncio
 import logging
+import threading
 from functools import partial
 
-from ...domain.errors import SealbookError, Unreadable
+from ...domain.errors import Unreadable
 from ...domain.events import Json
 from ...domain.notes import Checkpoint
 from . import log
@@ -26,7 +27,7 @@ class Signer:
         self._folder, self._recorder, self._journal = folder, recorder, journal
         self._name, self._key = named["name"], named["key"]
         self._private = log.checked_key(folder, named)
-        self._noted: Checkpoint | None = None
+        self._noted, self._noting = 0, threading.Lock()
 
     def sign(self, transaction: Transaction, size: int) -> Checkpoint:
         """Signs the first `size` leaves, provided that the last checkpoint still holds."""
@@ -44,10 +45,14 @@ class Signer:
         while last is None or last.size < leaves:
             size = min(leaves, (last.size if last else 0) + _LEAVES_AT_ONCE)
             last = await self._journal.write(partial(self.sign, size=size))
-        if last != self._noted:
-            self._noted = last
-            await asyncio.to_thread(write_private, self._folder.checkpoint, last.note)
         return last
+
+    def note(self, signed: Checkpoint) -> None:
+        """Keeps it in the folder. A cancelled caller's thread may come after the next one's."""
+        with self._noting:
+            if signed.size > self._noted:
+                write_private(self._folder.checkpoint, signed.note)
+                self._noted = signed.size
 
     async def keep_signing(self) -> None:
         while True:
@@ -58,8 +63,9 @@ class Signer:
     async def try_signing(self) -> bool:
         """What is left unsigned is safe on disk, and the next writer signs it."""
         try:
-            await self.checkpoint()
-        except (SealbookError, OSError) as error:
+            if (signed := await self.checkpoint()).size > self._noted:
+                await asyncio.to_thread(self.note, signed)
+        except Exception as error:
             logging.getLogger(__name__).error("the log could not be signed: %s", error)
             return False
         return True
@@ -81,7 +87,7 @@ async def open_signer(folder: Folder, recorder: Recorder, journal: Journal) -> S
         )
     else:
         signer = Signer(folder, recorder, journal, named)
-    await signer.checkpoint()
+    signer.note(await signer.checkpoint())
     return signer
 
 
