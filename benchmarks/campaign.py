@@ -1,5 +1,5 @@
 """The fault campaign: kills servers, sandbox workers and PostgreSQL under load, then checks that
-no answered write is lost or applied twice. The seed fixes the kills and the writes, not their timing."""
+no answered write is lost or applied twice. The seed fixes the kills and writes, not when."""
 
 import argparse
 import os

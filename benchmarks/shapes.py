@@ -1,4 +1,4 @@
-"""What a step costs on worlds of other shapes, and whether it grows with the world or the session."""
+"""What a step costs on worlds of other shapes, and whether that grows with their size."""
 
 import argparse
 from collections.abc import Callable

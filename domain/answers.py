@@ -61,6 +61,8 @@ class ScenarioView(TypedDict):
     params: list[Json]
     verifier: Json | None
     environment_spec: NotRequired[Json]
+    environment_version_id: NotRequired[str]
+    checks: NotRequired[list[Json]]
     reference_solution: NotRequired[Json]
 
 

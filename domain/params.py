@@ -36,7 +36,7 @@ class Param(Input):
             raise ValueError("min is above max")
         if (self.type == "enum") != bool(self.values):
             raise ValueError("an enum, and only an enum, needs values")
-        if first_repeat([_typed(value) for value in self.values or ()]):
+        if first_repeat([typed(value) for value in self.values or ()]):
             raise ValueError("values holds one value twice")
         if problem := _problem(self.model_dump(exclude_none=True), self.default):
             raise ValueError(f"default {problem}")
@@ -75,7 +75,7 @@ def render(instruction: str, values: Json) -> str:
     return _PLACEHOLDER.sub(fill, instruction)
 
 
-def _typed(value: object) -> tuple[bool, object]:
+def typed(value: object) -> tuple[bool, object]:
     """Python takes True for 1."""
     return isinstance(value, bool), value
 
@@ -84,7 +84,7 @@ def _problem(param: Json, value: object) -> str | None:
     if param["type"] == "bool":
         return None if isinstance(value, bool) else "should be true or false"
     if param["type"] == "enum":
-        if _typed(value) in [_typed(allowed) for allowed in param["values"]]:
+        if typed(value) in [typed(allowed) for allowed in param["values"]]:
             return None
         return f"should be one of {orjson.dumps(param['values']).decode()}"
     if isinstance(value, bool) or not isinstance(value, int | float):

@@ -10,7 +10,7 @@ from .events import Json
 from .hue.wire import Uuid
 from .params import Param, placeholders
 from .scenario import SUBMIT, Split
-from .validation import Input, Name, Text, first_repeat, validated
+from .validation import WHOLE, Input, Name, Text, first_repeat, validated
 
 Weight = Annotated[float, Field(ge=0, le=1e9)]
 
@@ -102,7 +102,7 @@ class ScenarioInput(Input):
     )
     verifier: Verifier | None = None
     autonomy_level: str | int | None = None
-    step_budget: Annotated[int, Field(ge=1, le=limits.STEPS)] = 50
+    step_budget: Annotated[int, Field(ge=1, le=limits.STEPS), WHOLE] = 50
     time_budget_s: Annotated[float, Field(gt=0, le=366 * 86_400)] = 3600.0
     environment_spec: EnvironmentSpec | None = None
     environment_version_id: Uuid | None = Field(

@@ -37,7 +37,8 @@ for (const [op, route, other, key, n, literal] of input) {
   else if (name === "delete") delete node[at];
   else if (name === "move") { const old = node[at]; delete node[at]; node[at] = old; }
   else if (name === "copy") node[at] = list ? [...node] : { ...node };
-  else if (name === "read") log.push(keys, at in node, Object.hasOwn(node, at), typeof node[at], node === walk(other));
+  else if (name === "read") log.push(keys, at in node, Object.hasOwn(node, at), typeof node[at]);
+  else if (name === "is") log.push(node === walk(other));
   else if (name === "text") log.push(JSON.stringify(node), JSON.stringify([node], (k, v) => v));
   else if (name === "compare") log.push(equal(node, walk(other)), diff(node, walk(other)));
   else if (name === "loop") for (const k in node) log.push(k);
@@ -74,7 +75,8 @@ states = st.fixed_dictionaries(
     }
 )
 routes = st.lists(st.integers(0, 9), min_size=1, max_size=4)
-NAMES = "set setAlias unset delete move copy read text compare loop length splice spliceAlias sort push pushAlias pop shift unshift reverse"
+NAMES = ("set setAlias unset delete move copy read is text compare loop length splice spliceAlias "
+"sort push pushAlias pop shift unshift reverse")
 operations = st.tuples(
     st.sampled_from(NAMES.split()), routes, routes, keys, st.integers(0, 9), values
 )

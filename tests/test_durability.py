@@ -206,7 +206,8 @@ def test_verify_names_the_first_step_that_differs_and_finishes_the_rest(own_serv
             db, forged, lambda step: step | {"observation": 9} if step["step"] > 1 else step
         )
         db.execute(
-            "UPDATE stored_events SET state = CAST(state || ' ' AS BLOB) WHERE originator_id = ? AND originator_version = 3",
+            "UPDATE stored_events SET state = CAST(state || ' ' AS BLOB) "
+"WHERE originator_id = ? AND originator_version = 3",
             [f"session:{damaged.id}"],
         )
     result = sealbook("verify", "--data", own_server.data)

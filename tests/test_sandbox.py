@@ -21,8 +21,9 @@ RUNAWAYS = {
 AMBIENT = """
 state.log.push(Math.random(), Date.now(), 1.1 ** 77.7);
 const noon = new Date(2020, 0, 1, 12);
-return [noon.toISOString(), noon.toLocaleString(), (1234.5).toLocaleString(), "I".toLocaleLowerCase(),
-        new Date().toISOString(), new Intl.DateTimeFormat().format(), Math.random()];
+return [noon.toISOString(), noon.toLocaleString(), (1234.5).toLocaleString(),
+        "I".toLocaleLowerCase(), new Date().toISOString(),
+        new Intl.DateTimeFormat().format(), Math.random()];
 """
 ELSEWHERE = {"TZ": "Asia/Kolkata", "LC_ALL": "tr_TR.UTF-8", "LANG": "de_DE", "PYTHONHASHSEED": "7"}
 
@@ -147,7 +148,8 @@ def test_a_change_outside_the_state_works_within_its_call_and_is_gone_after(serv
         ("state.constructor = 1; return Object.keys(state);", ["count", "constructor"]),
         ("state.o = JSON.parse('{\"__proto__\": 1}'); return state.o;", {"__proto__": 1}),
         (
-            "class E extends Error { constructor() { super(); this.name = 'E'; } } return new E().name;",
+            "class E extends Error { constructor() { super(); this.name = 'E'; } }"
+"return new E().name;",
             "E",
         ),
         ("function P() {} P.prototype.hi = () => 1; return new P().hi();", 1),

@@ -1,6 +1,7 @@
 """`sealbook check` and `sealbook publish`."""
 
 from collections.abc import Awaitable, Callable
+from contextlib import AsyncExitStack, closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -19,14 +20,22 @@ Files = Annotated[list[Path], typer.Argument(help="Scenarios in JSON or YAML.")]
 
 def check(files: Files, as_json: AsJson = False, data: Data = DEFAULT_DATA) -> None:
     """Try scenarios as publishing would, and store nothing."""
+    from ...engine.scenarios.catalog import Catalog
     from ...engine.scenarios.rehearsal import rehearse
+    from ...engine.store.folder import Folder
+    from ...engine.store.recorder import Recorder
     from ...sandbox.pool import Sandbox
 
     async def run() -> bool:
-        async with Sandbox() as sandbox:
+        async with AsyncExitStack() as parts:
+            sandbox = await parts.enter_async_context(Sandbox())
 
             async def rehearsed(fields: Json) -> Json:
-                result = await rehearse(sandbox, fields)
+                catalog = None
+                if "environment_version_id" in fields:
+                    Folder(data).require_journal()
+                    catalog = Catalog(parts.enter_context(closing(Recorder(Folder(data).journal))))
+                result = await rehearse(sandbox, fields, catalog)
                 return {"warnings": result.warnings, "baseline": result.baseline}
 
             return await _each(files, rehearsed, as_json)

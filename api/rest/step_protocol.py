@@ -1,7 +1,7 @@
 """A short cut for steps, which spend more time in ASGI and the router than in the engine.
 
-An ordinary step, or action of a Hue run, is answered straight from the parser's callbacks. Anything
-else, also an unusual request (chunked, large, pipelined), takes the usual way to the same call.
+An ordinary step, start, submit or action of a Hue run is answered straight from the parser's
+callbacks. An unusual one (chunked, large, pipelined) takes the usual way to the same call.
 """
 
 import asyncio
@@ -17,10 +17,12 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from ...domain.errors import SealbookError
 from ...domain.hue.world_requests import TakeAction
-from ...domain.requests import Step
+from ...domain.requests import StartSession, Step, Submit
 from ...domain.roles import Role
 from ...domain.validation import validated
 from ...engine.receipts import Call
+from ...engine.sessions.sealing import submit
+from ...engine.sessions.starting import start_session
 from ...engine.sessions.stepping import take_step
 from ...engine.worlds.runs import take_action
 from .gate import Gate
@@ -31,19 +33,31 @@ class _ShortCut(NamedTuple):
     role: Role
     body: type[BaseModel]
     command: Callable[[Call, str, Any], Awaitable[object]]
+    status: bytes = b"200 OK"
 
 
-_ID = rb"([0-9a-f]{8}-[0-9a-f]{4}-[0-9a-f]{4}-[0-9a-f]{4}-[0-9a-f]{12})"
-_PATH = re.compile(
-    rb"/api/(?:sessions/%b/step|v1/(?:environment-runs|instances)/%b/actions)" % (_ID, _ID)
-).fullmatch
-# By the group of the pattern that holds the id.
+def _start(call: Call, scenario_id: str, request: StartSession) -> Awaitable[object]:
+    return start_session(call, int(scenario_id), request)
+
+
+_ID = "([0-9a-f]{8}-[0-9a-f]{4}-[0-9a-f]{4}-[0-9a-f]{4}-[0-9a-f]{12})"
 _SHORT_CUTS = {
-    1: _ShortCut(Role.agent, Step, take_step),
-    2: _ShortCut(Role.runner, TakeAction, take_action),
+    f"/api/sessions/{_ID}/step": _ShortCut(Role.agent, Step, take_step),
+    f"/api/sessions/{_ID}/submit": _ShortCut(Role.agent, Submit, submit),
+    "/api/scenarios/([1-9][0-9]{0,14})/sessions": _ShortCut(
+        Role.agent,
+        StartSession,
+        _start,
+        b"201 Created",
+    ),
+    f"/api/v1/(?:environment-runs|instances)/{_ID}/actions": _ShortCut(
+        Role.runner, TakeAction, take_action
+    ),
 }
+_PATH = re.compile("|".join(_SHORT_CUTS).encode()).fullmatch
+_BY_GROUP = dict(enumerate(_SHORT_CUTS.values(), 1))
 _LARGEST = 65_536
-_OK = b"HTTP/1.1 200 OK\r\ncontent-type: application/json\r\ncontent-length: %d\r\n\r\n%b"
+_OK = b"HTTP/1.1 %b\r\ncontent-type: application/json\r\ncontent-length: %d\r\n\r\n%b"
 
 log = logging.getLogger(__name__)
 
@@ -57,9 +71,9 @@ class _Exchange:
     # Nothing waits on it: the body is whole before the step begins.
     message_event = asyncio.Event()
 
-    def __init__(self, way: _ShortCut, session_id: str, headers: Headers) -> None:
+    def __init__(self, way: _ShortCut, subject: str, headers: Headers) -> None:
         self.way = way
-        self.session_id = session_id
+        self.subject = subject
         self.headers = headers
         self.body = b""
 
@@ -108,16 +122,16 @@ class StepProtocol(HttpToolsProtocol):
             and not (self.expect_100_continue or parser.should_upgrade() or self.flow.write_paused)
         )
         group = cast(int, step.lastindex)
-        return _Exchange(_SHORT_CUTS[group], step[group].decode(), headers) if is_ordinary else None
+        return _Exchange(_BY_GROUP[group], step[group].decode(), headers) if is_ordinary else None
 
     async def _answer(self, exchange: _Exchange) -> None:
         try:
             call = cast(Gate, self.config.app).admit("", exchange.headers)
-            role, model, command = exchange.way
+            role, model, command, status = exchange.way
             call.caller.require(role)
             request = validated(model, parse_object(exchange.body))
-            body = orjson.dumps(await command(call, exchange.session_id, request))
-            response = _OK % (len(body), body)
+            body = orjson.dumps(await command(call, exchange.subject, request))
+            response = _OK % (status, len(body), body)
         except SealbookError as error:
             response = _refusal(error.status, str(error))
         except Exception:
@@ -148,9 +162,16 @@ class StepProtocol(HttpToolsProtocol):
             )
 
     def connection_lost(self, exc: Exception | None) -> None:
+        self._stop_checking()
+        super().connection_lost(exc)
+
+    def handle_websocket_upgrade(self) -> None:
+        self._stop_checking()
+        super().handle_websocket_upgrade()
+
+    def _stop_checking(self) -> None:
         if self._idle_check is not None:
             self._idle_check.cancel()
-        super().connection_lost(exc)
 
 
 def _refusal(status: int, message: str) -> bytes:

@@ -63,7 +63,7 @@ def _check_episode(server: Server, episode: Episode) -> Iterator[str]:
     answered = [(token, step["step"], step["observation"]) for token, step in episode.steps]
     stored = [(s["input"]["token"], s["step"], s["observation"]) for s in evidence["steps"]]
     if answered != stored or evidence["final_state"]["tokens"] != [token for token, *_ in answered]:
-        yield f"session {episode.session_id}: steps are lost or applied twice: {answered} against {stored}"
+        yield f"session {episode.session_id}: steps are lost or applied twice"
     verdict = episode.verdict or {}
     if any(verdict.get(name) != evidence[name] for name in ("passed", "seal", "attempt_id")):
         yield f"session {episode.session_id}: its verdict is not the one that was answered"

@@ -4,7 +4,7 @@ client takes as little as it can of the cores that it shares with the server."""
 import asyncio
 import statistics
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import orjson
@@ -14,6 +14,10 @@ _UPGRADE = (
     b"GET /ws HTTP/1.1\r\nHost: 127.0.0.1\r\nUpgrade: websocket\r\nConnection: Upgrade\r\n"
     b"Sec-WebSocket-Key: c2VhbGJvb2stYmVuY2htaw==\r\nSec-WebSocket-Version: 13\r\n\r\n"
 )
+
+
+Script = Iterable[bytes] | Callable[["_Client"], Iterable[bytes]]
+"""Requests, or a generator of them that may read the client's last `answer`."""
 
 
 class Result(NamedTuple):
@@ -45,8 +49,11 @@ class _Client(asyncio.Protocol):
     def connection_made(self, transport: asyncio.Transport) -> None:
         self.transport = transport
 
-    def play(self, requests: Iterable[bytes], latencies: list[float] | None) -> asyncio.Future:
-        self._requests, self._latencies = iter(requests), latencies
+    def play(self, requests: Script, latencies: list[float] | None) -> asyncio.Future:
+        self._requests, self._latencies = (
+            iter(requests(self) if callable(requests) else requests),
+            latencies,
+        )
         self._done = asyncio.get_running_loop().create_future()
         self._send()
         return self._done
@@ -55,11 +62,11 @@ class _Client(asyncio.Protocol):
         self._buffer += data
         if not _is_whole(self._buffer):
             return
-        answer, self._buffer = self._buffer, b""
+        self.answer, self._buffer = self._buffer, b""
         if self._latencies is not None:
             self._latencies.append(time.perf_counter() - self._sent)
-            if self._expected not in answer:
-                self._done.set_exception(RuntimeError(f"unexpected answer: {answer[:400]!r}"))
+            if self._expected not in self.answer:
+                self._done.set_exception(RuntimeError(f"unexpected answer: {self.answer[:400]!r}"))
                 return
         self._send()
 
@@ -81,9 +88,7 @@ def _is_whole(answer: bytes) -> bool:
     return bool(blank) and len(body) >= int(length or 0)
 
 
-def run(
-    port: int, scripts: list[list[bytes]], expected: bytes, *, reset: bytes | None = None
-) -> Result:
+def run(port: int, scripts: list[Script], expected: bytes, *, reset: bytes | None = None) -> Result:
     """One connection for each script. With `reset`, a WebSocket that is sent that frame first."""
 
     async def main() -> Result:

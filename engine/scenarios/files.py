@@ -47,8 +47,11 @@ def _parse_yaml(raw: bytes) -> Any:
         raise Invalid("the file is nested too deeply, or an alias refers to itself") from None
     except MarkedYAMLError as error:
         marked: Any = error
-        where = f"line {marked.problem_mark.line + 1}: " if marked.problem_mark else ""
-        raise Invalid(f"not valid YAML: {where}{marked.problem}") from None
+        numbers: list[int] = [mark.line for mark in (marked.context_mark, marked.problem_mark) if mark]
+        lines = raw.splitlines()
+        shown = {n + 1: lines[n][:80].decode(errors="replace") for n in numbers if n < len(lines)}
+        where = "".join(f"; line {number} is {text!a}" for number, text in shown.items())
+        raise Invalid(f"not valid YAML: {marked.problem}{where}") from None
     except (YAMLError, ValueError) as error:
         raise Invalid(f"not valid YAML: {error}") from None
     exact_json.require_exact(value)

@@ -14,18 +14,19 @@ from .episode import Episode
 from .history import own_score, steps_of
 
 
-async def finish_score(engine: Engine, session: Session, *, retry: bool = False) -> None:
-    """Asks the judge where it has not been asked. `retry` also tries again what failed."""
+async def finish_score(engine: Engine, session: Session, *, retry: bool = False) -> Json | None:
+    """Asks the judge where it has not been asked, and gives the score. `retry` tries again."""
     task = engine.scoring.get(session.id)
     if task is None:
         score = own_score(engine.recorder, session)
         if not score or scoring.is_settled(score) or not (retry or scoring.awaits_judge(score)):
-            return
+            return score
         task = engine.scoring[session.id] = asyncio.create_task(
             _score(engine, session, score, retry)
         )
         task.add_done_callback(lambda _: engine.scoring.pop(session.id))
     await asyncio.shield(task)
+    return own_score(engine.recorder, session)
 
 
 async def _score(engine: Engine, session: Session, earlier: Json, retry: bool) -> None:

@@ -16,28 +16,35 @@ from ..receipts import Call, Receipt
 from ..store.recorder import Stale
 from ..store.transaction import Transaction, now
 from .cache import Live
-from .history import own_score, steps_of
+from .history import steps_of
 from .judging import finish_score
 
 
-async def submit(call: Call, session_id: str, request: Submit) -> VerdictAnswer:
+async def submit(
+    call: Call, session_id: str, request: Submit, *, once: bool = False
+) -> VerdictAnswer:
+    """With `once`, here and below, a sealed session answers only the very call that sealed it."""
+
     async def complete(live: Live, receipt: Receipt) -> None:
         answer = live.session.answer if live.session.handed_in else request.answer
         await _complete(call.engine, live, receipt, answer, request.reflection)
 
     asked = {"submit": request.model_dump()}
-    session, is_afresh = await _end(call, session_id, asked, complete, ("completed", "expired"))
+    session, is_afresh = await _end(
+        call, session_id, asked, complete, () if once else ("completed", "expired")
+    )
     # Asking anew tries an unscored attempt again. A settled score never changes.
-    await finish_score(call.engine, session, retry=is_afresh)
-    return verdict_answer(call, session)
+    return verdict_answer(call, session, await finish_score(call.engine, session, retry=is_afresh))
 
 
-async def abandon(call: Call, session_id: str, request: Abandon) -> StatusAnswer:
+async def abandon(
+    call: Call, session_id: str, request: Abandon, *, once: bool = False
+) -> StatusAnswer:
     async def walk_away(live: Live, receipt: Receipt) -> None:
         await _seal(call.engine, live, receipt, {"status": "abandoned", "cause": request.cause})
 
     asked = {"abandon": request.model_dump()}
-    session, _ = await _end(call, session_id, asked, walk_away, ("abandoned",))
+    session, _ = await _end(call, session_id, asked, walk_away, () if once else ("abandoned",))
     return {"status": session.status}
 
 
@@ -86,8 +93,7 @@ async def up_to_date(engine: Engine, session_id: str) -> Session:
     return live.session
 
 
-def verdict_answer(call: Call, session: Session) -> VerdictAnswer:
-    score = own_score(call.engine.recorder, session)
+def verdict_answer(call: Call, session: Session, score: Json | None) -> VerdictAnswer:
     assert score and session.seal
     discreet = score["passed"] is False and not call.caller.sees_hidden and _held_out(call, session)
     return {

@@ -117,18 +117,12 @@ async def record_gap(call: Call, run_id: str, report: GapReport) -> RecordedGap:
 async def finish_run(call: Call, run_id: str, status: Status) -> SealedRun:
     """Unlike a session, a sealed run answers only the very call that sealed it."""
     engine = call.engine
-    session = (await current_run(engine, run_id)).session
-    asked = {"submit": Submit()} if status == "completed" else {"abandon": Abandon()}
-    receipt = call.session_receipt(session, {k: v.model_dump() for k, v in asked.items()})
-    if session.seal and receipt.recall() is None:
-        raise Conflict(f"the run is {session.status} already")
+    find_run(engine, run_id)
     if status == "completed":
-        await sealing.submit(call, run_id, Submit())
+        await sealing.submit(call, run_id, Submit(), once=True)
     else:
-        await sealing.abandon(call, run_id, Abandon())
+        await sealing.abandon(call, run_id, Abandon(), once=True)
     session = await sealing.up_to_date(engine, run_id)
-    if session.status != status:
-        raise Conflict(f"the run is {session.status} already")
     return {
         "id": run_id,
         "status": session.status,

@@ -100,8 +100,10 @@ def database(data):
 
 
 def event_count(server):
+    """Without the events that a server writes unasked, whenever it is idle."""
+    counted = "SELECT count(*) FROM stored_events WHERE topic != 'failure_located'"
     with database(server.data) as db:
-        return db.execute("SELECT count(*) FROM stored_events").fetchone()[0]
+        return db.execute(counted).fetchone()[0]
 
 
 def eventually(condition):

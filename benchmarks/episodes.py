@@ -1,0 +1,77 @@
+"""Whole retail episodes (start, the gold steps, submit) from 16 clients, beside one `json.loads` of
+the retail database; and the memory that 10,000 open retail sessions take, each with a write."""
+
+import argparse
+import json
+import statistics
+import timeit
+from collections.abc import Iterator
+from functools import partial
+from itertools import cycle, islice
+from pathlib import Path
+
+import orjson
+
+from harness import load
+from harness.server import SHARED, Server, scratch_server
+from steps import publish
+from tau_retail.scenarios import scenarios
+
+CLIENTS = 16
+
+
+def episodes(plays: list[tuple[int, dict]], client) -> Iterator[bytes]:
+    for scenario_id, solution in plays:
+        yield load.post(f"/api/scenarios/{scenario_id}/sessions", {})
+        session_id = orjson.loads(client.answer.partition(b"\r\n\r\n")[2])["session_id"]
+        for step in solution["steps"]:
+            yield load.post(f"/api/sessions/{session_id}/step", step)
+        if "answer" in solution:
+            yield load.post(f"/api/sessions/{session_id}/submit", {"answer": solution["answer"]})
+            assert b'"passed":true' in client.answer, client.answer
+        else:
+            assert b'"is_error":false' in client.answer, client.answer
+
+
+def per_second(server: Server, plays: list[tuple[int, dict]]) -> float:
+    scripts = [partial(episodes, plays[n::CLIENTS]) for n in range(CLIENTS)]
+    requests = sum(1 + len(play["steps"]) + ("answer" in play) for _, play in plays)
+    return load.run(server.port, scripts, b"HTTP/1.1 20").per_second * len(plays) / requests
+
+
+def moves(database: dict, count: int) -> Iterator[dict]:
+    fields = ("address1", "address2", "city", "state", "country", "zip")
+    for number, user in enumerate(islice(cycle(database["users"]), count)):
+        address = dict.fromkeys(fields, f"moved {number}")
+        yield {"steps": [{"tool": "modify_user_address", "input": {"user_id": user, **address}}]}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--retail", type=Path, default=SHARED / "tau-retail")
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--open", type=int, default=10_000, help="sessions to leave open")
+    options = parser.parse_args()
+    text = (options.retail / "db.json").read_text()
+    with scratch_server() as server:
+        gold = [(publish(server, b), b["reference_solution"]) for _, b in scenarios(options.retail)]
+        rounds = [
+            (
+                per_second(server, gold * 8),
+                timeit.timeit(lambda: json.loads(text), "gc.enable()", number=20) / 20,
+            )
+            for _ in range(options.rounds + 1)
+        ]
+        rate, load_s = map(statistics.median, zip(*rounds[1:], strict=True))
+        ids = cycle(scenario_id for scenario_id, _ in gold)
+        per_second(server, list(zip(ids, moves(json.loads(text), options.open), strict=False)))
+        memory = sum(server.memory_mb())
+    print("| Measure | Result |\n|---|---|")
+    print(f"| Whole retail episodes a second | {rate:,.0f} |")
+    print(f"| One `json.loads` of the database | {load_s * 1000:.1f} ms |")
+    print(f"| Episodes in that time | {rate * load_s:.1f} |")
+    print(f"| {options.open:,} open sessions, server and workers | {memory:,.0f} MB |")
+
+
+if __name__ == "__main__":
+    main()
