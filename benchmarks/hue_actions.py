@@ -6,10 +6,9 @@ from functools import partial
 from pathlib import Path
 from uuid import uuid4
 
-from steps import CLIENTS, SMALL, publish, restocks, small_steps
-
 from harness import load
 from harness.server import Server
+from steps import CLIENTS, SMALL, publish, restocks, small_steps
 
 TARGET = 1.5
 WAREHOUSE = {

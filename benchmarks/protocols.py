@@ -9,10 +9,10 @@ from functools import partial
 from pathlib import Path
 
 import orjson
-from steps import NO_ERROR, SMALL, publish, restocks, start
 
 from harness import load
 from harness.server import Server
+from steps import NO_ERROR, SMALL, publish, restocks, start
 
 STOCK = "application/json, text/event-stream"
 # A call that is worded in any unusual way goes through the SDK's whole transport.

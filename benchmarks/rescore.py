@@ -9,9 +9,8 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from steps import SMALL, publish, start
-
 from harness.server import COMMAND, Server
+from steps import SMALL, publish, start
 
 STEPS = 10
 LEAST = 40

@@ -4,10 +4,9 @@ import argparse
 from collections.abc import Callable
 from functools import reduce
 
-from steps import NO_ERROR, publish, start
-
 from harness import load
 from harness.server import Server, scratch_server
+from steps import NO_ERROR, publish, start
 
 SESSIONS = 8
 

@@ -13,7 +13,7 @@ from typing_extensions import TypedDict
 
 from . import limits
 from .events import Json
-from .params import _typed as typed  # pyright: ignore[reportPrivateUsage]
+from .params import typed
 from .requests import Key
 from .validation import Input, Name
 

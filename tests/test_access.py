@@ -143,7 +143,7 @@ def test_bodies_are_json_whatever_they_claim_and_within_limits(server):
 
 def test_pipelined_requests_are_answered_in_order(server):
     session = play(server)
-    step = f'POST {session.path}/step HTTP/1.1\r\nHost: localhost\r\nContent-Length: 20\r\n\r\n'
+    step = f"POST {session.path}/step HTTP/1.1\r\nHost: localhost\r\nContent-Length: 20\r\n\r\n"
     step += '{"tool":"increment"}'
     last = "GET /health HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n\r\n"
     with socket.create_connection(("127.0.0.1", server.port), timeout=60) as connection:

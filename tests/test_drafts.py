@@ -75,8 +75,10 @@ states = st.fixed_dictionaries(
     }
 )
 routes = st.lists(st.integers(0, 9), min_size=1, max_size=4)
-NAMES = ("set setAlias unset delete move copy read is text compare loop length splice spliceAlias "
-"sort push pushAlias pop shift unshift reverse")
+NAMES = (
+    "set setAlias unset delete move copy read is text compare loop length splice spliceAlias "
+    "sort push pushAlias pop shift unshift reverse"
+)
 operations = st.tuples(
     st.sampled_from(NAMES.split()), routes, routes, keys, st.integers(0, 9), values
 )

@@ -207,7 +207,7 @@ def test_verify_names_the_first_step_that_differs_and_finishes_the_rest(own_serv
         )
         db.execute(
             "UPDATE stored_events SET state = CAST(state || ' ' AS BLOB) "
-"WHERE originator_id = ? AND originator_version = 3",
+            "WHERE originator_id = ? AND originator_version = 3",
             [f"session:{damaged.id}"],
         )
     result = sealbook("verify", "--data", own_server.data)

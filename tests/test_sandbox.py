@@ -149,7 +149,7 @@ def test_a_change_outside_the_state_works_within_its_call_and_is_gone_after(serv
         ("state.o = JSON.parse('{\"__proto__\": 1}'); return state.o;", {"__proto__": 1}),
         (
             "class E extends Error { constructor() { super(); this.name = 'E'; } }"
-"return new E().name;",
+            "return new E().name;",
             "E",
         ),
         ("function P() {} P.prototype.hi = () => 1; return new P().hi();", 1),

@@ -47,7 +47,9 @@ def _parse_yaml(raw: bytes) -> Any:
         raise Invalid("the file is nested too deeply, or an alias refers to itself") from None
     except MarkedYAMLError as error:
         marked: Any = error
-        numbers: list[int] = [mark.line for mark in (marked.context_mark, marked.problem_mark) if mark]
+        numbers: list[int] = [
+            mark.line for mark in (marked.context_mark, marked.problem_mark) if mark
+        ]
         lines = raw.splitlines()
         shown = {n + 1: lines[n][:80].decode(errors="replace") for n in numbers if n < len(lines)}
         where = "".join(f"; line {number} is {text!a}" for number, text in shown.items())
