@@ -1,4 +1,4 @@
-"""The events of experiments, and the digest of a dataset. See docs/experiments.md."""
+"""The events of experiments, and the digest of a dataset. See docs/simulations.md."""
 
 from collections.abc import Iterable
 from uuid import UUID, uuid5
