@@ -112,7 +112,7 @@ def inspect_rate(work: Path, python: Path, episodes: int) -> tuple[float, float]
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--steps", type=int, default=50_000, help="in all; up to 1,000,000")
+    parser.add_argument("--steps", type=int, default=100_000, help="in all; up to 1,000,000")
     parser.add_argument("--peers", type=Path, metavar="PYTHON", help="a Python with inspect-ai")
     parser.add_argument("--peer-episodes", type=int, default=200, help="Inspect gets the first N")
     parser.add_argument("--keep", type=Path, metavar="DIR", help="keeps the episodes for next time")

@@ -50,6 +50,10 @@ class SharedWorker:
             reply.get_loop().call_soon(self._send)
         return reply
 
+    def warm_up(self) -> None:
+        """Starts the process, so that it loads while the caller does something else."""
+        self.process.exchange(b'[["drop",""]]').cancel()
+
     def grew(self, recipe: Recipe, size: int) -> None:
         if recipe.serial in self._held:
             self._held[recipe.serial] += size

@@ -125,7 +125,9 @@ def test_attempts_are_selected_by_scenario_agent_label_and_time(data):
         ({"since": "yesterday"}, "since"),
         ({"agent": "a"}, "agent: is not a known field"),
         ({"scorer": len, "version": 2}, "cannot be combined with version"),
-        ({"scorer": functools.partial(print, threading.Lock())}, "lock that cannot be copied"),
+        ({"scorer": functools.partial(print, threading.Lock())}, "cannot be copied.*lock"),
+        ({"scorer": "missing.py:f"}, "FILE.py:FUNC"),
+        ({"scorer": f"{json.__file__}:f"}, "fails to load: ImportError"),
     ],
 )
 def test_a_bad_request_names_its_cause_and_stores_nothing(data, options, cause):
@@ -137,8 +139,8 @@ def test_a_bad_request_names_its_cause_and_stores_nothing(data, options, cause):
 def test_one_scorer_error_spoils_one_result_which_is_tried_again(data, tmp_path):
     mended = tmp_path / "mended"
 
-    def scorer(evidence, mended=str(mended), exists=lambda path: shutil.os.path.exists(path)):
-        if evidence.final_state["count"] == 1 and not exists(mended):
+    def scorer(evidence, mended=mended):
+        if evidence.final_state["count"] == 1 and not mended.exists():
             raise SystemExit("not this one")
         return True
 
@@ -199,9 +201,11 @@ def test_an_interrupted_rescore_resumes_on_every_core_without_duplicates(own_ser
         count_to(own_server, counter, number % 2)
     (tmp_path / "helper.py").write_text("PAUSE = 0.12")
     (tmp_path / "slow.py").write_text(
-        "import os, time, helper\n"
+        "import os, threading, time, helper\n"
+        "LOCK = threading.Lock()\n"
         "def slow(evidence):\n"
-        "    time.sleep(helper.PAUSE); print('noise'); return {'process': os.getpid(), 'ok': True}"
+        "    with LOCK: time.sleep(helper.PAUSE)\n"
+        "    print('noise'); return {'process': os.getpid(), 'ok': True}"
     )
     options = "--scorer", f"{tmp_path}/slow.py:slow", "--data", own_server.data, "--processes", "2"
     with subprocess.Popen([*COMMAND, "rescore", *options]) as interrupted:
@@ -237,6 +241,11 @@ def test_every_score_stays_readable_under_its_scorers_digest(server):
     assert (metrics["metrics"], passing["passed"], after["passed"]) == ({"c": 0.5}, True, False)
     assert [metrics["scorer"], passing["scorer"]] == digests and own["scorer"] not in digests
     assert {score["seal"] for score in after["scores"]} == {before["seal"]}
+
+
+def test_a_run_in_a_world_that_is_no_scenario_is_rescored_and_exported(server, tmp_path):
+    run = WorldRun(server, publish_world(server))
+    PLACEHOLDER
 
 
 def test_rest_rescores_once_and_pages_its_flips_later(server):

@@ -1,5 +1,6 @@
 """`sealbook rescore`."""
 
+import gc
 import os
 import sys
 from collections.abc import Generator
@@ -49,9 +50,10 @@ def rescore(
     from rich.progress import MofNCompleteColumn, Progress
 
     from ...engine.research.reader import open
-    from ...engine.research.scorers import load_function
     from ...engine.store.folder import Folder
 
+    # Or each full collection, and the one at exit, would walk all that was just imported.
+    gc.freeze()
     if bundle is None:
         Folder(data).require_journal()
     given = {
@@ -77,7 +79,7 @@ def rescore(
     ):
         task = bar.add_task("Rescoring", total=None)
         view = book.rescore(
-            None if scorer is None else load_function(scorer),
+            scorer,
             pass_at=pass_at,
             dry_run=dry_run,
             processes=processes,

@@ -13,7 +13,7 @@ from functools import cache
 from importlib import import_module
 from importlib.metadata import packages_distributions, version
 from pathlib import Path
-from types import BuiltinFunctionType, CellType, CodeType, FunctionType, ModuleType
+from types import BuiltinFunctionType, CellType, CodeType, FunctionType, MappingProxyType, ModuleType
 from typing import Any
 
 from blake3 import blake3
@@ -32,16 +32,22 @@ _BOOKKEEPING = {
 
 
 def fingerprint(function: object) -> str:
+    walk = _Walk()
     try:
-        return _Walk().digest(function).hex()
+        digest = walk.digest(function)
     except RecursionError:
         raise Invalid("the scorer refers to a value that is nested too deeply") from None
+    # What cannot be looked into, such as a connection, counts by the files that may have made it.
+    files = [file for file in map(Path, walk.files) if walk.met_opaque and file.is_file()]
+    return walk.digest((digest, {file.read_bytes() for file in files})).hex()
 
 
 class _Walk:
     def __init__(self) -> None:
         # Each value is kept, so that no other takes its id.
         self._seen: dict[int, tuple[bytes, object]] = {}
+        self.files: set[str] = set()
+        self.met_opaque = False
 
     def digest(self, value: Any) -> bytes:
         if type(value) in _ATOMS:
@@ -60,7 +66,7 @@ class _Walk:
         kind: Any = value.__class__
         if kind in (list, tuple):
             return value
-        if kind is dict:
+        if kind in (dict, MappingProxyType):
             return [part for pair in value.items() for part in pair]
         if kind in (set, frozenset):
             return sorted(map(self.digest, value))
@@ -69,7 +75,10 @@ class _Walk:
             shape = value.co_argcount, value.co_kwonlyargcount, value.co_flags
             return value.co_code, value.co_exceptiontable, value.co_consts, *names, *shape
         if kind is ModuleType:
-            return _release(value.__name__) or (value.__name__, _members(value))
+            if release := _release(value.__name__):
+                return release
+            self.files.add(getattr(value, "__file__", None) or "")
+            return value.__name__, _members(value)
         if kind is FunctionType:
             return self._function(value)
         if isinstance(value, type):
@@ -79,13 +88,20 @@ class _Walk:
             return value.__qualname__, value.__self__
         if kind is property:
             return value.fget, value.fset
-        return (value.__func__,) if kind in (staticmethod, classmethod) else _pickled(value)
+        if kind in (staticmethod, classmethod):
+            return (value.__func__,)
+        try:
+            return _pickled(value)
+        except Exception:
+            self.met_opaque = True
+            return ()
 
     def _function(self, function: FunctionType) -> Any:
         cells = [cell.cell_contents for cell in function.__closure__ or () if cell != _EMPTY]
         # Not its `__module__`, which a decorator's wrapper takes from what it wraps.
         if release := _release(function.__globals__.get("__name__", "")):
             return function.__code__, release, cells
+        self.files.add(function.__code__.co_filename)
         names = _named_by(function.__code__, "LOAD_GLOBAL", "LOAD_NAME")
         used = {name: function.__globals__[name] for name in names if name in function.__globals__}
         imported = [_imported(name) for name in _named_by(function.__code__, "IMPORT_NAME")]
@@ -95,14 +111,8 @@ class _Walk:
 
 def _pickled(value: Any) -> Any:
     """An object counts as what pickling would make it from."""
-    try:
-        reduce = copyreg.dispatch_table.get(value.__class__)
-        reduced: Any = reduce(value) if reduce else value.__reduce_ex__(4)
-    except Exception as error:
-        raise Invalid(
-            f"the scorer refers to a {value.__class__.__name__} that cannot be copied ({error}); "
-            "create it inside a function"
-        ) from None
+    reduce = copyreg.dispatch_table.get(value.__class__)
+    reduced: Any = reduce(value) if reduce else value.__reduce_ex__(4)
     if isinstance(reduced, str):
         return reduced, getattr(value, "__wrapped__", None)
     return [list[Any](part) if isinstance(part, Iterator) else part for part in reduced]  # pyright: ignore[reportUnknownArgumentType]

@@ -1,9 +1,11 @@
 """Scores a batch of sealed sessions, in any process. No agent and no handler runs."""
 
 import asyncio
+import gc
 import pickle
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Coroutine, Generator, Iterable
+from contextlib import contextmanager
 from functools import lru_cache, partial
 from inspect import isawaitable
 from typing import Any, NamedTuple
@@ -21,6 +23,7 @@ from ..scenarios.environment import Environment
 from ..sessions.episode import Episode
 from ..sessions.history import own_score
 from ..store.batches import streams_in_batches
+from .scorer_file import ScorerFile
 from .sealed import Evidence, Sealed, read_sealed
 
 NOT_JUDGED = "this rubric has no recorded ruling, and the judge was not asked"
@@ -43,37 +46,56 @@ class Graded(NamedTuple):
 
 async def grade(bench: Bench, batch: Batch) -> Graded:
     started = time.perf_counter()
-    score = _Checks(bench, batch.definition).score
-    if batch.function is not None:
-        score = partial(_call, bench, _unpickled(batch.function), batch.definition["pass_at"])
     cited = {
-        session_stream(session_id): {
-            "attempt_id": attempt_id,
-            "session_id": session_id,
-            "seal": None,
-        }
-        for session_id, attempt_id in batch.sessions.items()
+        session_stream(session): {"attempt_id": attempt_id, "session_id": session, "seal": None}
+        for session, attempt_id in batch.sessions.items()
     }
+    groups = (
+        [(cited[name], stored) for name, stored in streams.items()]
+        for streams in streams_in_batches(bench.recorder, list(cited))
+    )
+    if batch.function is None:
+        with _without_collecting():
+            score = _Checks(bench, batch.definition).score
+            results = await _side_by_side(partial(_one, bench, score), groups)
+    else:
+        function = _unpickled(batch.function, batch.definition["fingerprint"])
+        score = partial(_call, bench, function, batch.definition["pass_at"])
+        results = [await _one(bench, score, *session) for group in groups for session in group]
+    return Graded(results, time.perf_counter() - started)
+
+
+async def _side_by_side(
+    one: Callable[..., Coroutine[Any, Any, Json]], groups: Iterable[list[tuple[Json, list[bytes]]]]
+) -> list[Json]:
+    """The sandbox checks some sessions while the next are read. Two groups are held at most."""
     results: list[Json] = []
     running: list[asyncio.Task[Json]] = []
     try:
-        for streams in streams_in_batches(bench.recorder, list(cited)):
+        for group in groups:
             earlier = len(running)
-            for name, stored in streams.items():
-                if batch.function is not None:
-                    results.append(await _one(bench, score, cited[name], stored))
-                    continue
-                running.append(asyncio.create_task(_one(bench, score, cited[name], stored)))
+            for session in group:
+                running.append(asyncio.create_task(one(*session)))
                 if len(running) % _SENT_TOGETHER == 0:
-                    # The sandbox checks these while the next are read.
                     await asyncio.sleep(0)
             results += [await task for task in running[:earlier]]
             del running[:earlier]
-        results += [await task for task in running]
+        return results + [await task for task in running]
     finally:
         for task in running:
             task.cancel()
-    return Graded(results, time.perf_counter() - started)
+
+
+@contextmanager
+def _without_collecting() -> Generator[None]:
+    """Sessions that wait for the sandbox set off full collections, which find nothing."""
+    was_collecting = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_collecting:
+            gc.enable()
 
 
 async def _one(
@@ -91,7 +113,11 @@ async def _one(
         return cited | spoiled("the evidence cannot be read", f"{type(error).__name__}: {error}")
 
 
-_unpickled = lru_cache(1)(pickle.loads)
+@lru_cache(1)
+def _unpickled(pickled: bytes, _digest: str) -> Callable[[Any], Any]:
+    """A file's text can stay the same while what it loads, and so its digest, changes."""
+    sent = pickle.loads(pickled)
+    return sent.load() if isinstance(sent, ScorerFile) else sent
 
 
 async def _call(

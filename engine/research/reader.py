@@ -97,7 +97,7 @@ class Book:
 
     def rescore(
         self,
-        scorer: Callable[[Evidence], Any] | None = None,
+        scorer: Callable[[Evidence], Any] | str | None = None,
         *,
         pass_at: float = 1.0,
         dry_run: bool = False,

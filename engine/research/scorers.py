@@ -1,13 +1,11 @@
 """A scorer, and its definition: all that decides a result, given a seal."""
 
 import math
-import runpy
 import sys
 from collections.abc import Callable
 from contextlib import suppress
 from importlib.metadata import version
 from inspect import getsource
-from pathlib import Path
 from typing import Any, NamedTuple, cast
 
 from sqlalchemy import Connection
@@ -24,6 +22,7 @@ from ...sandbox.program import Program
 from ..judge import Judge
 from ..parallel import Bench
 from .fingerprint import fingerprint
+from .scorer_file import ScorerFile
 
 
 class Scorer(NamedTuple):
@@ -61,6 +60,8 @@ async def checks_scorer(
     if changes.without:
         _require_known_names(bench, scorer, selection)
     if changes.checks or changes.prelude:
+        for worker in bench.sandbox.shared:
+            worker.warm_up()
         bodies = {f"check:{check.name}": check.fn for check in changes.checks or ()}
         errors = await bench.sandbox.syntax_errors(Program(changes.prelude or "", bodies))
         for unit, (message, line) in errors.items():
@@ -68,9 +69,11 @@ async def checks_scorer(
     return scorer
 
 
-def python_scorer(function: Callable[[Any], Any], pass_at: float = 1.0) -> Scorer:
+def python_scorer(given: Callable[[Any], Any] | str, pass_at: float = 1.0) -> Scorer:
     import cloudpickle  # pyright: ignore[reportMissingTypeStubs]
 
+    sent = ScorerFile.named(given) if isinstance(given, str) else given
+    function = sent.load() if isinstance(sent, ScorerFile) else sent
     if not callable(function) or not math.isfinite(pass_at):
         raise Invalid("a scorer is a function that takes the evidence, and pass_at a finite number")
     source = None
@@ -86,24 +89,12 @@ def python_scorer(function: Callable[[Any], Any], pass_at: float = 1.0) -> Score
         "python": "{}.{}".format(*sys.version_info),
     }
     try:
-        return Scorer(definition, function=cast(Any, cloudpickle).dumps(function))
+        return Scorer(definition, function=cast(Any, cloudpickle).dumps(sent))
     except Exception as error:
-        raise Invalid(f"the scorer cannot be copied to other processes: {error}") from None
-
-
-def load_function(reference: str) -> Callable[[Any], Any]:
-    """Runs the file of a `FILE.py:FUNC`, which may import the files beside it."""
-    file, _, name = reference.rpartition(":")
-    if not Path(file).is_file():
-        raise Invalid(f"{reference}: a scorer is named as FILE.py:FUNC, of a file that exists")
-    sys.path.insert(0, str(Path(file).resolve().parent))
-    try:
-        defined = runpy.run_path(file)
-    except Exception as error:
-        raise Invalid(f"{file} fails to load: {error!r}") from None
-    if not callable(defined.get(name)):
-        raise Invalid(f"{file} has no function named {name!r}")
-    return defined[name]
+        raise Invalid(
+            f"the scorer refers to something that cannot be copied ({error}); "
+            "create it inside the function, or name the scorer as FILE.py:FUNC"
+        ) from None
 
 
 def _versions(bench: Bench, number: int, only: int | None) -> dict[str, str]:

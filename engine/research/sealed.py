@@ -14,7 +14,7 @@ from ...domain.scenario import Scenario
 from ...domain.session import Session, call_of
 from ..scenarios.catalog import Catalog
 from ..sessions.evidence import evidence, step_evidence
-from ..sessions.history import opening
+from ..sessions.history import opening, own_score
 from ..store.recorder import Recorder
 
 
@@ -101,6 +101,8 @@ class Evidence(Mapping[str, Any]):
         if name in ("initial_state", "final_state"):
             patches = session.patches if name == "final_state" else session.patches[:1]
             return patched(_initial_state(self._catalog, scenario), patches)
+        if name in ("passed", "score", "checks"):
+            return (own_score(self._recorder, session) or {})[name]
         return self._whole[name]
 
     @cached_property
