@@ -14,6 +14,7 @@ from sealbook.domain.errors import Invalid, NotFound
 from sealbook.engine.exports.writing import write_export
 from sealbook.engine.scenarios.catalog import Catalog
 from sealbook.engine.store.recorder import Recorder
+from support.hue_worlds import WorldRun, publish_world
 from support.worlds import Play, ok, publish, scenario
 
 FORMULAS = ["=1+1", "+1+1", "-1+1", "@SUM(A1)", "\t=1", "\r=1", "  =1", "\uff1d1", "'quoted"]
@@ -71,12 +72,15 @@ def played(tmp_path_factory):
         unscored.step()
         unscored.submit("Done.")
         ok(server.agent.post(f"/api/scenarios/{counter}/attempts", json={"passed": True}))
+        run = WorldRun(server, publish_world(server))
+        run.act("list_orders")
+        ok(run.finish())
     with closing(Recorder(server.data / "journal.db")) as recorder:
         yield SimpleNamespace(
             export=lambda kind, out, ids=None: write_export(
                 recorder, Catalog(recorder), ids, kind, out
             ),
-            ids=[passed.id, fork, idle.id, abandoned.id, unscored.id],
+            ids=[passed.id, fork, idle.id, abandoned.id, unscored.id, run.id],
         )
 
 
@@ -89,7 +93,7 @@ def read_with(python, script, *paths):
 def test_harbor_accepts_every_kind_of_session(played, peers, tmp_path):
     played.export("atif", tmp_path)
     paths = [tmp_path / f"{session_id}.json" for session_id in played.ids]
-    assert read_with(peers, HARBOR, *paths) == [[True, []]] * 5
+    assert read_with(peers, HARBOR, *paths) == [[True, []]] * 6
     whole, fork = (json.loads(path.read_text()) for path in paths[:2])
     assert [step["message"] for step in whole["steps"]] == [
         *("A counter.", "Count.", AWKWARD, "", "", '{"count":2}')
@@ -106,11 +110,11 @@ def test_inspect_lists_and_reads_both_kinds_of_log(played, peers, tmp_path):
     assert len(logs) == 2
     for log in logs:
         assert log["header"]["status"] == "success"
-        assert log["header"]["results"]["scores"][0]["metrics"]["accuracy"]["value"] == 1 / 5
+        assert log["header"]["results"]["scores"][0]["metrics"]["accuracy"]["value"] == 1 / 6
         assert sorted(log["summaries"]) == sorted(played.ids)
         samples = [log["samples"][session_id] for session_id in played.ids]
         verdicts = [sample["scores"].get("sealbook", {}).get("value") for sample in samples]
-        assert verdicts == ["C", None, "I", None, None]
+        assert verdicts == ["C", None, "I", None, None, None]
         assert samples[4]["metadata"]["failure_reason"].startswith("unscored")
         replies = [message for message in samples[0]["messages"] if message["role"] == "tool"]
         assert [bool(reply["error"]) for reply in replies] == [False, True, False]
@@ -122,18 +126,18 @@ def test_pandas_reads_the_same_tables_from_both_formats(played, peers, tmp_path)
     tables = read_with(peers, PANDAS, *paths)
     for attempts, steps in (tables[:2], tables[2:]):
         assert [row["session_id"] for row in attempts] == [*played.ids, None]
-        assert [row["passed"] for row in attempts] == [True, None, False, None, None, True]
-        assert [row["source"] for row in attempts] == ["verified"] * 5 + ["reported"]
-        assert len(steps) == sum(row["steps"] or 0 for row in attempts) == 6 + len(FORMULAS)
+        assert [row["passed"] for row in attempts] == [True, None, False, None, None, None, True]
+        assert [row["source"] for row in attempts] == ["verified"] * 6 + ["reported"]
+        assert len(steps) == sum(row["steps"] or 0 for row in attempts) == 7 + len(FORMULAS)
         assert (steps[0]["thought"], steps[0]["observation"]) == (AWKWARD, "-5")
         assert [row["inherited"] for row in steps[3:5]] == [True, False]
-    assert [row["thought"] for row in tables[1][5:-1]] == FORMULAS
+    assert [row["thought"] for row in tables[1][5:-2]] == FORMULAS
 
 
 def test_a_csv_cell_is_never_a_formula(played, tmp_path):
     played.export("csv", tmp_path / "tables")
     with (tmp_path / "tables/steps.csv").open(newline="", encoding="utf-8") as file:
-        steps = list(csv.DictReader(file))[5:-1]
+        steps = list(csv.DictReader(file))[5:-2]
     assert [(row["tool"], row["thought"]) for row in steps] == [(f"'{t}",) * 2 for t in FORMULAS]
     assert '"\'=cmd()"' in (tmp_path / "tables/attempts.csv").read_text("utf-8")
 

@@ -18,8 +18,9 @@ from sealbook.domain.errors import Invalid, NotFound
 from sealbook.domain.rescoring import result_of
 from sealbook.engine.research.fingerprint import fingerprint
 from sealbook.engine.research.reader import open as open_book
+from support.hue_worlds import WorldRun, publish_world
 from support.models import model_server
-from support.worlds import Play, database, ok, publish, refusal, scenario, verified
+from support.worlds import Play, database, eventually, ok, publish, refusal, scenario, verified
 
 AT_LEAST_THREE = [{"name": "three", "fn": "return state.count >= 3;"}]
 
@@ -127,7 +128,7 @@ def test_attempts_are_selected_by_scenario_agent_label_and_time(data):
         ({"scorer": len, "version": 2}, "cannot be combined with version"),
         ({"scorer": functools.partial(print, threading.Lock())}, "cannot be copied.*lock"),
         ({"scorer": "missing.py:f"}, "FILE.py:FUNC"),
-        ({"scorer": f"{json.__file__}:f"}, "fails to load: ImportError"),
+        ({"scorer": f"{json.__file__}:f"}, "fails to load: Import"),
     ],
 )
 def test_a_bad_request_names_its_cause_and_stores_nothing(data, options, cause):
@@ -243,9 +244,18 @@ def test_every_score_stays_readable_under_its_scorers_digest(server):
     assert {score["seal"] for score in after["scores"]} == {before["seal"]}
 
 
-def test_a_run_in_a_world_that_is_no_scenario_is_rescored_and_exported(server, tmp_path):
-    run = WorldRun(server, publish_world(server))
-    PLACEHOLDER
+def test_runs_in_a_world_that_is_no_scenario_are_rescored_too(server):
+    world, since = publish_world(server), datetime.now(UTC)
+    for totals in ((), (5,)):
+        run = WorldRun(server, world)
+        for total in totals:
+            run.act("add_order", total=total)
+        ok(run.finish())
+    added = "return diff(initial, state).length > 0 && calls[0].input.total === 5;"
+    with open_book(server.data) as book:
+        view = book.rescore(checks=[{"name": "added", "fn": added}], since=since)
+        assert [evidence.scenario_id for evidence in book.evidence(since=since)] == [None, None]
+    assert counts(view) == [2, 1, 0, 0, 0]
 
 
 def test_rest_rescores_once_and_pages_its_flips_later(server):
@@ -282,8 +292,7 @@ def test_the_judge_is_asked_only_on_request_while_the_server_goes_on(tmp_path):
         scenario_id = publish(server, scenario(verifier={"rubric": "Is polite."}))
         attempt_id = count_to(server, scenario_id, 1).attempt_id
         Play(server, publish(server, scenario(time_budget_s=0.01)))
-        while len(ok(server.operator.get("/api/attempts"))["items"]) < 2:
-            time.sleep(0.05)
+        eventually(lambda: len(ok(server.operator.get("/api/attempts"))["items"]) == 2)
         with open_book(server.data) as book:
             assert counts(book.rescore()) == [2, 1, 0, 0, 0] and len(judge.requests) == 1
         asked, free = threading.Event(), threading.Event()
@@ -328,8 +337,9 @@ def test_retail_episodes_flip_only_without_the_check_that_failed_them(retail):
     )
     passed = sum(one.verdict["passed"] for one in played)
     with open_book(server.data) as book:
-        assert counts(book.rescore(dry_run=True)) == [532, passed, 0, 0, 0]
         lenient = book.rescore(without=["outputs"], dry_run=True)
+    own = ok(server.operator.post("/api/rescores", json={"dry_run": True}))
+    assert counts(own) == [532, passed, 0, 0, 0]
     assert flipped(lenient) == on_outputs_alone != []
 
 

@@ -13,7 +13,14 @@ from functools import cache
 from importlib import import_module
 from importlib.metadata import packages_distributions, version
 from pathlib import Path
-from types import BuiltinFunctionType, CellType, CodeType, FunctionType, MappingProxyType, ModuleType
+from types import (
+    BuiltinFunctionType,
+    CellType,
+    CodeType,
+    FunctionType,
+    MappingProxyType,
+    ModuleType,
+)
 from typing import Any
 
 from blake3 import blake3
@@ -28,6 +35,9 @@ _BOOKKEEPING = {
     *("__dict__", "__weakref__", "__module__", "__firstlineno__", "__slotnames__", "_abc_impl"),
     *("__builtins__", "__cached__", "__file__", "__loader__", "__path__", "__spec__"),
     *("__annotations__", "__dataclass_fields__", "__dataclass_params__", "__warningregistry__"),
+    # Pydantic derives these from a model's fields, and puts memory addresses in them.
+    *("__pydantic_core_schema__", "__pydantic_validator__", "__pydantic_serializer__"),
+    *("__pydantic_parent_namespace__", "__signature__"),
 }
 
 

@@ -4,9 +4,9 @@ import asyncio
 import os
 import time
 from collections import Counter
-from collections.abc import Callable
-from concurrent.futures import BrokenExecutor, Executor
-from contextlib import ExitStack
+from collections.abc import AsyncGenerator, Callable
+from concurrent.futures import BrokenExecutor, Executor, ThreadPoolExecutor
+from contextlib import AbstractContextManager, ExitStack, asynccontextmanager
 from typing import Any, NamedTuple
 
 from sqlalchemy import Connection
@@ -42,6 +42,8 @@ _JUDGED_BATCH = 16
 _WORTH_SPREADING_S = 2.5
 # The first batches also wait for the sandbox to start, so they say little of the pace.
 _WARM_UP_S = 0.75
+# Reading more than these would compete with a server's calls for the GIL.
+_FIT_FOR_A_THREAD = 200
 
 
 class Site(NamedTuple):
@@ -58,6 +60,18 @@ def pinned(views: Connection, selection: Selection) -> Json:
         raise NotFound(f"there is no scenario {selection.scenario_id}")
     chosen = selection.model_dump(include=set(Selection.model_fields), exclude_none=True)
     return chosen | {"upto": attempts.next_id(views) - 1}
+
+
+@asynccontextmanager
+async def _off_the_loop(
+    executor: AbstractContextManager[Executor | None],
+) -> AsyncGenerator[Executor | None]:
+    """Starting and ending an executor both take long enough to hold up a server."""
+    parts = ExitStack()
+    try:
+        yield await asyncio.to_thread(parts.enter_context, executor)
+    finally:
+        await asyncio.to_thread(parts.close)
 
 
 class Rescoring:
@@ -85,7 +99,7 @@ class Rescoring:
     async def run(
         self, rescore_id: int | None, processes: int | None = None, *, here: bool = True
     ) -> RescoreView:
-        """Without an id, a dry run. Unless `here`, this process is kept free for other work."""
+        """Without an id, a dry run. Unless `here`, the loop and its sandbox stay free."""
         self._id, created_at = rescore_id, timestamp(now())
         try:
             await self._grade_all(processes or os.cpu_count() or 1, here)
@@ -126,23 +140,22 @@ class Rescoring:
 
         if here:
             await self._lane(None, lambda: processes == 1 or is_short())
-            if self._done == self.selected:
-                return
             # Each process has a sandbox of its own, and this one would only take up memory.
             await self._site.bench.sandbox.__aexit__()
-        pool = ExitStack()
+        elif self.selected <= _FIT_FOR_A_THREAD:
+            async with _off_the_loop(ThreadPoolExecutor(1)) as thread:
+                await self._lane(thread, is_short)
+        if self._done == self.selected:
+            return
+        count = max(2, processes)
         try:
-            count = max(2, processes)
-            executor = await asyncio.to_thread(pool.enter_context, local_processes(count))
-            async with asyncio.TaskGroup() as lanes:
+            async with _off_the_loop(local_processes(count)) as pool, asyncio.TaskGroup() as lanes:
                 for _ in range(2 * count):
-                    lanes.create_task(self._lane(executor))
+                    lanes.create_task(self._lane(pool))
         except ExceptionGroup as failures:
             if failures.subgroup(BrokenExecutor):
                 raise Unavailable("a scoring process died; run it again to go on") from None
             raise failures.exceptions[0] from None
-        finally:
-            await asyncio.to_thread(pool.close)
 
     async def _lane(
         self, executor: Executor | None, go_on: Callable[[], bool] = lambda: True

@@ -24,7 +24,9 @@ class ScorerFile(NamedTuple):
         try:
             return cls(Path(file).resolve(), Path(file).read_bytes(), name)
         except OSError:
-            raise Invalid(f"{reference}: name a scorer as FILE.py:FUNC, in a file to read") from None
+            raise Invalid(
+                f"{reference}: name a scorer as FILE.py:FUNC, in a file to read"
+            ) from None
 
     def load(self) -> Callable[[Any], Any]:
         # As for a script, the files beside it can be imported.

@@ -1,4 +1,4 @@
-"""Rescores for a server: one at a time, in other processes, and not tied to the request."""
+"""Rescores for a server: one at a time, off its loop, and not tied to the request."""
 
 import asyncio
 from contextlib import suppress
