@@ -3,9 +3,9 @@
 import asyncio
 import threading
 import weakref
-from collections.abc import AsyncGenerator, Awaitable, Callable, Generator, Iterable
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable
 from concurrent.futures import Executor
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, nullcontext
 from itertools import islice
 from typing import Any, NamedTuple, TypeVar, cast
 
@@ -35,6 +35,7 @@ async def spread(
     tasks: Iterable[Task],
     bench: Bench,
     executor: Executor | None = None,
+    ahead: int = _AHEAD,
 ) -> AsyncGenerator[Result]:
     """Each task's result as it is ready. Without an executor, they run here, one by one."""
     if executor is None:
@@ -45,7 +46,7 @@ async def spread(
     running: set[asyncio.Future[Result]] = set()
     try:
         while True:
-            for task in islice(waiting, _AHEAD - len(running)):
+            for task in islice(waiting, ahead - len(running)):
                 running.add(loop.run_in_executor(executor, run_task, work, place, task))
             if not running:
                 return
@@ -57,18 +58,20 @@ async def spread(
             future.cancel()
 
 
-@contextmanager
-def local_processes(count: int | None = None) -> Generator[Executor | None]:
-    """One for each core unless told, started on first use. For a count of 1, no executor."""
+def process_pool(count: int) -> Executor:
+    """Its processes start on first use."""
     # The standard library's pool would run a script's `__main__` again in each process.
     import loky  # pyright: ignore[reportMissingTypeStubs]
 
+    return cast(Executor, loky.ProcessPoolExecutor(count))
+
+
+def local_processes(count: int | None = None) -> AbstractContextManager[Executor | None]:
+    """One for each core unless told. For a count of 1, no executor."""
+    import loky  # pyright: ignore[reportMissingTypeStubs]
+
     count = count or cast(int, cast(Any, loky).cpu_count())
-    if count == 1:
-        yield None
-        return
-    with cast(Executor, loky.ProcessPoolExecutor(count)) as executor:
-        yield executor
+    return process_pool(count) if count > 1 else nullcontext()
 
 
 def run_task(work: Callable[[Bench, Task], Awaitable[Result]], place: Place, task: Task) -> Result:

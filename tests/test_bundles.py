@@ -23,7 +23,6 @@ from sealbook.domain.errors import Invalid
 from sealbook.domain.notes import Checkpoint
 from sealbook.engine.audit import verify as verifying
 from sealbook.engine.bundles.reading import open_bundle
-from sealbook.engine.parallel import local_processes
 from sealbook.engine.store.recorder import Recorder
 from sealbook.sandbox.pool import Sandbox
 from support import second_verifier
@@ -299,8 +298,7 @@ def test_processes_find_what_one_process_finds(run, monkeypatch):
     alone = run.audit(bundle, run.key)
     monkeypatch.setattr(verifying, "_WORTH_SPREADING", 0)
     monkeypatch.setattr("sealbook.engine.audit.tasks._TASK_SESSIONS", 4)
-    two = partial(local_processes, 2)
-    spread = run.audit(bundle, run.key, executor=two, on_progress=lambda *p: progress.append(p))
+    spread = run.audit(bundle, run.key, helpers=1, on_progress=lambda *p: progress.append(p))
     assert spread == alone and len(progress) == 4 and progress[-1] == (10, 10)
 
 

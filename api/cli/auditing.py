@@ -1,7 +1,6 @@
 """`sealbook verify` and `sealbook rebuild`."""
 
 from contextlib import closing
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -35,7 +34,6 @@ def verify(
     consistent but no --key was given.
     """
     from ...engine.audit.verify import Audit, verify, verify_bundle
-    from ...engine.parallel import local_processes
     from ...engine.store.folder import Folder, read_checkpoint, read_verifier_key
     from ...engine.store.recorder import Recorder
     from ...sandbox.pool import Sandbox
@@ -51,9 +49,7 @@ def verify(
     trusted = read_verifier_key(key) if key else None
     earlier = read_checkpoint(since) if since else None
     with progress_bar("Verifying") as show:
-        report = uvloop.run(
-            run(Audit(trusted, earlier, study, partial(local_processes, jobs), show))
-        )
+        report = uvloop.run(run(Audit(trusted, earlier, study, jobs - 1, on_progress=show)))
     print_json(report.summary()) if as_json else say(audit_text(report))
     raise typer.Exit(_EXITS[report.status])
 

@@ -1,5 +1,7 @@
 """Runs a session again from its first event, and compares everything with the journal."""
 
+from typing import cast
+
 import orjson
 
 from ...domain import judgement, limits, params, scoring
@@ -32,7 +34,7 @@ class Replay:
         environment = catalog.environment_of(session.start)
         self._scenario = environment.scenario
         # A fork's past is its parent's, which is replayed in its own right.
-        self._calls = [call_of(step.fields()) for step in steps_of(recorder, session)]
+        self._calls = [_packed_call(step.fields()) for step in steps_of(recorder, session)]
         if session.lineage:
             self._episode = Episode.resumed(sandbox, environment, session, _PATIENCE_S)
         else:
@@ -104,7 +106,7 @@ class Replay:
             if "hands_in" in step and "hands_in" not in notes:
                 raise Differs("it is recorded as handing in the answer, but does not", number)
         session.apply(event, step)
-        self._calls.append(call_of(step))
+        self._calls.append(_packed_call(step))
         self._found.checked["steps"] += 1
 
     async def _seal(self, event: Event) -> None:
@@ -166,3 +168,9 @@ class Replay:
         passed, _ = judgement.ruling_in(result["judge"]["reply"], session.answer)
         compare(result, {"passed": passed}, what="the rubric: ")
         self._found.as_recorded["judgements"] += 1
+
+
+def _packed_call(step: Json) -> Json:
+    """Calls are only ever written out for checks, and as text they take a fifth of the memory."""
+    # As bytes, it would keep the whole buffer that orjson wrote it in.
+    return cast(Json, orjson.Fragment(orjson.dumps(call_of(step)).decode()))

@@ -14,7 +14,7 @@ from .replay import Replay
 _AT_ONCE = 128
 _TASK_SESSIONS = 1024
 # A session's calls are held until its checks have run, so this bounds a task's memory.
-_TASK_BYTES = 16 * limits.MIB
+_TASK_BYTES = 8 * limits.MIB
 
 
 def replay_tasks(sessions: Iterable[tuple[str, int]]) -> Iterator[list[str]]:

@@ -1,8 +1,9 @@
 """Verifies a store or a bundle from its events alone. It trusts no view, and writes nothing."""
 
+import asyncio
 from collections.abc import Callable
 from concurrent.futures import Executor
-from contextlib import AbstractContextManager, closing, nullcontext
+from contextlib import AbstractContextManager, closing
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,7 +14,7 @@ from ...domain.study_report import study_report
 from ...sandbox.pool import Sandbox
 from ..analysis.from_events import read_tries, recompute_stats
 from ..bundles.reading import open_bundle
-from ..parallel import Bench, spread
+from ..parallel import Bench, process_pool, spread
 from ..scenarios.catalog import Catalog
 from ..store import log
 from ..store.recorder import Recorder
@@ -35,8 +36,9 @@ class Audit(NamedTuple):
     key: str | None = None
     since: Checkpoint | None = None
     study: int | None = None
-    executor: Callable[[], AbstractContextManager[Executor | None]] = nullcontext
-    """Entered only where there is much to replay."""
+    helpers: int = 0
+    """How many workers replay beside this process, where there is much to replay."""
+    executor: Callable[[int], AbstractContextManager[Executor]] = process_pool
     on_progress: Callable[[int, int], None] = lambda replayed, sessions: None
 
 
@@ -99,10 +101,17 @@ async def _replay(bench: Bench, survey: Survey, audit: Audit, report: Report) ->
     tasks = replay_tasks(sessions)
     is_large = sum(size for _, size in sessions) > _WORTH_SPREADING
     audit.on_progress(0, len(sessions))
-    with audit.executor() if is_large else nullcontext() as executor:
-        async for found in spread(replay_sessions, tasks, bench, executor):
+
+    async def replay_on(executor: Executor | None) -> None:
+        async for found in spread(replay_sessions, tasks, bench, executor, 2 * audit.helpers):
             report.add(found)
             audit.on_progress(report.checked["sessions"], len(sessions))
+
+    if is_large and audit.helpers:
+        with audit.executor(audit.helpers) as executor:
+            await asyncio.gather(replay_on(executor), replay_on(None))
+    else:
+        await replay_on(None)
     report.as_recorded["reported attempts"] = survey.chains.types[scoring.REPORTED]
     if report.checked["scores"] != survey.chains.types[scoring.SCORED]:
         _find_stray_scores(bench.recorder, report)

@@ -65,7 +65,9 @@ class _Reader:
 
     def load(self, lines: Iterator[bytes], recorder: Recorder) -> None:
         events, loaded = self._events(lines), 0
+        # Nothing here need survive a crash, and sorted rows need little cache.
         recorder.run("PRAGMA synchronous = OFF")
+        recorder.run("PRAGMA cache_size = -4000")
         for first in events:
             recorder.begin()
             loaded += recorder.load(chain([first], islice(events, _EVENTS_A_COMMIT)))
