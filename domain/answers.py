@@ -325,3 +325,23 @@ class CreatedKey(KeyView):
     """The key is never stored, so a replayed answer has none."""
 
     key: str | None
+
+
+class AuditFailure(TypedDict):
+    part: str
+    stream: str
+    step: int | None
+    problem: str
+
+
+class SessionAudit(TypedDict):
+    """The counts include a fork's ancestors. `checkpoint` is the one that its leaves are in."""
+
+    ok: bool
+    events: int
+    sessions: int
+    steps: int
+    checks: int
+    as_recorded: dict[str, int]
+    failures: list[AuditFailure]
+    checkpoint: str

@@ -101,7 +101,7 @@ class ScenarioInput(Input):
         default=None, description="Descriptions only. A runnable scenario's tools are its spec's."
     )
     verifier: Verifier | None = None
-    autonomy_level: str | int | None = None
+    autonomy_level: str | Annotated[int, WHOLE] | None = None
     step_budget: Annotated[int, Field(ge=1, le=limits.STEPS), WHOLE] = 50
     time_budget_s: Annotated[float, Field(gt=0, le=366 * 86_400)] = 3600.0
     environment_spec: EnvironmentSpec | None = None

@@ -11,7 +11,7 @@ from .events import Event, Json
 from .requests import Key
 from .state_tree import content_digest
 from .tally import Result
-from .validation import Id, Input, Name, first_repeat
+from .validation import WHOLE, Id, Input, Name, first_repeat
 
 DECLARED = "study_declared"
 HANDED_OUT = "trial_handed_out"
@@ -47,12 +47,12 @@ class DeclareStudy(Input):
     description: str | None = Field(default=None, description="Such as the hypothesis.")
     label: Name | None = Field(default=None, description="The label of its sessions.")
     scenarios: list[StudyScenario | Id] = Field(min_length=1, max_length=2_000)
-    seeds: Annotated[list[int | Key], Field(min_length=1)] | None = Field(
+    seeds: Annotated[list[Annotated[int, WHOLE] | Key], Field(min_length=1)] | None = Field(
         default=None, description="Else one, drawn now."
     )
-    repeats: Annotated[int, Field(ge=1)] = 1
+    repeats: Annotated[int, Field(ge=1), WHOLE] = 1
     arms: list[StudyArm] = Field(min_length=1, max_length=32)
-    max_chars: Annotated[int, Field(ge=0, le=playbook.MOST_CHARS)] = playbook.DEFAULT_CHARS
+    max_chars: Annotated[int, Field(ge=0, le=playbook.MOST_CHARS), WHOLE] = playbook.DEFAULT_CHARS
     scorer: Annotated[str, Field(pattern="^[0-9a-f]{64}$")] | None = Field(
         default=None, description="The digest of a rescore that will decide. Else each version's."
     )

@@ -2,9 +2,18 @@
 
 import unicodedata
 from collections.abc import Mapping, Sequence
-from typing import Annotated, Any, TypeVar
+from functools import cache
+from typing import Annotated, Any, TypeVar, cast
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    model_validator,
+)
 
 from . import limits
 from .errors import Invalid
@@ -42,6 +51,24 @@ class Input(BaseModel):
     """Nothing is coerced, and a misspelt field is an error rather than a silent default."""
 
     model_config = ConfigDict(strict=True, extra="forbid")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _null_means_the_default(cls, given: Any) -> Any:
+        if type(given) is not dict or None not in (fields := cast(dict[str, Any], given)).values():
+            return cast(Any, given)
+        defaulted = _defaulted(cls)
+        return {k: v for k, v in fields.items() if v is not None or k not in defaulted}
+
+
+@cache
+def _defaulted(model: type[BaseModel]) -> frozenset[str]:
+    """The fields with a default, other than those for which null is a value."""
+    return frozenset(
+        field.alias or name
+        for name, field in model.model_fields.items()
+        if not field.is_required() and field.default is not None and field.annotation is not Any
+    )
 
 
 Model = TypeVar("Model", bound=BaseModel)

@@ -15,7 +15,7 @@ from . import limits
 from .events import Json
 from .params import typed
 from .requests import Key
-from .validation import Input, Name
+from .validation import WHOLE, Input, Name
 
 Point = tuple[int, ...]
 """A level on each axis."""
@@ -27,12 +27,12 @@ _LEAST_DRAWS = 200
 
 
 class SampleVariants(Input):
-    count: Annotated[int, Field(ge=1, le=100)] = 5
+    count: Annotated[int, Field(ge=1, le=100), WHOLE] = 5
     target_pass_rate: Annotated[float, Field(ge=0, le=1)] = 0.5
     tolerance: Annotated[float, Field(ge=0.01, le=1)] = Field(
         default=0.1, description="How far from the target a pass probability counts as near."
     )
-    seed: int | Key | None = Field(default=None, description="Random by default.")
+    seed: Annotated[int, WHOLE] | Key | None = Field(default=None, description="Random by default.")
     agent_name: Name | None = Field(default=None, description="Learns from this agent alone.")
     used_memory: bool | None = None
 

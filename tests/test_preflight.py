@@ -2,60 +2,10 @@ import json
 
 import pytest
 
-from support.baselines import baseline, matching_request, provider_profile, tag
-from support.hue_worlds import WorldRun, new_key, publish_world
+from support.baselines import Attempt, Lab, hue, provider_profile, tag
+from support.hue_worlds import WorldRun, new_key
 from support.mcp_calls import post, with_client
 from support.worlds import ok, refusal, verified
-
-
-def hue(server, path, **body):
-    return server.operator.post(f"/api/v1/{path}", json=body)
-
-
-class Lab:
-    """A world, a frozen case and a scorer, from which experiments are made."""
-
-    def __init__(self, server):
-        self.server, self.world = server, publish_world(server)
-        version = ok(hue(server, "datasets", name="Cases", slug=new_key()))["versions"][0]
-        path, self.dataset = f"dataset-versions/{version['id']}", version["id"]
-        case = {"externalKey": "one", "inputs": {}, "expectedRevision": version["revision"]}
-        self.case = ok(hue(server, f"{path}/cases", **case))["item"]["id"]
-        ok(hue(server, f"{path}/freeze", expectedRevision=version["revision"] + 1))
-        scorer = ok(hue(server, "scorers", name="Exact", slug=new_key()))["id"]
-        exact = {"kind": "builtin", "entry": "hue.exact_match.v1", "config": {}}
-        self.scorer = ok(hue(server, f"scorers/{scorer}/versions", definition=exact))["id"]
-
-
-class Attempt:
-    def __init__(self, lab, *, registered=True, config=None):
-        server = self.server = lab.server
-        self.profile = provider_profile(new_key())
-        self.baseline = baseline(self.profile["profile"]["profileId"])
-        if registered:
-            self.register()
-        experiment = {
-            "name": "Pinned",
-            "datasetVersionId": lab.dataset,
-            "scorerVersionIds": [lab.scorer],
-            "config": {"attemptBaselineV2": self.baseline} if config is None else config,
-        }
-        made = ok(hue(server, "experiments", idempotencyKey=new_key(), **experiment))
-        start = f"experiments/{made['id']}/items/{lab.case}/start"
-        self.execution = ok(hue(server, start, idempotencyKey=new_key()))["id"]
-        self.run = WorldRun(server, lab.world, executionId=self.execution)
-        self.request = matching_request(self.run.id)
-        self.actual = self.request["actualManifest"]
-
-    def register(self):
-        ok(hue(self.server, "provider-profiles", **self.profile), 201)
-
-    def prepare(self, **changes):
-        path = f"experiment-executions/{self.execution}/prepare-attempt"
-        return hue(self.server, path, **self.request | changes)
-
-    def codes(self):
-        return [finding["code"] for finding in ok(self.prepare())["preflightReport"]["findings"]]
 
 
 @pytest.fixture(scope="module")

@@ -20,6 +20,9 @@ PageLimit = Annotated[int, Query(ge=1, le=PAGE)]
 
 
 class HueRoutes(Routes):
+    # Hue's clients may be newer than this server.
+    ignores_unknown_query = True
+
     def add(
         self, call: str, answer: Any, *, role: Role = Role.runner, **terms: Any
     ) -> Callable[[Endpoint], Endpoint]:

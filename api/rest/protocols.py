@@ -8,7 +8,7 @@ from typing_extensions import TypedDict
 
 from ...domain.events import Json, timestamp
 from ...domain.session import Status
-from ...domain.validation import Input
+from ...domain.validation import WHOLE, Input
 from ...engine.sessions.sealing import up_to_date
 from ...engine.store.transaction import now
 from ...engine.tool_tokens import LIFETIME_S, Grant, expiry
@@ -21,7 +21,7 @@ routes = Routes("Protocols")
 
 
 class TokenRequest(Input):
-    ttl_s: Annotated[int, Field(ge=1, le=86_400)] = LIFETIME_S
+    ttl_s: Annotated[int, Field(ge=1, le=86_400), WHOLE] = LIFETIME_S
 
 
 class McpAccess(TypedDict):

@@ -1,17 +1,19 @@
 """Declares a route once: its role, body and answers both take effect and are documented."""
 
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine, Iterable
 from dataclasses import dataclass
 from functools import wraps
 from typing import Annotated, Any, TypeVar
 
-from fastapi import APIRouter, Path, Query, Request, Response
+from fastapi import APIRouter, Path, Query, Request, Response, params
+from fastapi.dependencies.utils import get_flat_params
 from fastapi.responses import JSONResponse
 from fastapi.routing import APIRoute
 from pydantic import BaseModel
 
 from ...domain import limits
 from ...domain.answers import Error
+from ...domain.errors import Invalid
 from ...domain.events import Json
 from ...domain.roles import Role
 from ...domain.validation import Model, validated
@@ -68,16 +70,21 @@ class _Terms:
     role: Role
     body: type[BaseModel] | None
     limit: int
+    any_query: bool
 
 
 class _Route(APIRoute):
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
         terms: _Terms = vars(self.endpoint)["terms"]
+        parameters = get_flat_params(self.dependant)
+        known = [p.alias for p in parameters if isinstance(p.field_info, params.Query)]
 
         async def admit(request: Request) -> Response:
             api = Api(request.scope, request.receive)
             api.call.caller.require(terms.role)
+            if request.scope["query_string"] and not terms.any_query:
+                _require_known(api.query_params, known)
             if terms.body:
                 headers = dict(request.scope["headers"])
                 api.fields = parse_object(await read_body(request.receive, headers, terms.limit))
@@ -86,7 +93,17 @@ class _Route(APIRoute):
         return admit
 
 
+def _require_known(given: Iterable[str], known: list[str]) -> None:
+    """A misspelt filter would otherwise count everything."""
+    for name in given:
+        if name not in known:
+            takes = ", ".join(known) or "none"
+            raise Invalid(f"{name[:80]}: is not a known query parameter; this call takes {takes}")
+
+
 class Routes:
+    ignores_unknown_query = False
+
     def __init__(self, tag: str) -> None:
         self.router = APIRouter(route_class=_Route, tags=[tag])
         self.bodies: list[type[BaseModel]] = []
@@ -128,7 +145,7 @@ class Routes:
             async def respond(**arguments: Any) -> Response:
                 return answer_response(await endpoint(**arguments), status)
 
-            vars(respond)["terms"] = _Terms(role, body, limit)
+            vars(respond)["terms"] = _Terms(role, body, limit, self.ignores_unknown_query)
             self.router.add_api_route(
                 path,
                 respond,

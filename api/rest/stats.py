@@ -4,13 +4,14 @@ from typing import Annotated
 
 from fastapi import Depends
 
+from ...domain.analysis_answers import CheckTimeline, Stats
 from ...domain.answers import AttemptSummary, Page
 from ...domain.roles import Role
 from ...domain.scenario import Split
 from ...domain.stats import Filters, SectionName
 from ...domain.tally import DEFAULT_KS
 from ...engine.analysis import stats
-from ...engine.analysis.timeline import CheckTimeline, check_timeline
+from ...engine.analysis.timeline import check_timeline
 from ...engine.sessions.sealing import up_to_date
 from ...projections.paging import Window
 from .routing import Api, Cursor, Limit, QueryId, Routes
@@ -34,10 +35,8 @@ async def _filters(
 Filtered = Annotated[Filters, Depends(_filters)]
 
 
-@routes.add("GET /api/stats", stats.Stats, role=Role.auditor, errors=(404,))
-async def get_stats(
-    api: Api, filters: Filtered, scorer: Scorer = None, k: Ks = None
-) -> stats.Stats:
+@routes.add("GET /api/stats", Stats, role=Role.auditor, errors=(404,))
+async def get_stats(api: Api, filters: Filtered, scorer: Scorer = None, k: Ks = None) -> Stats:
     """Pass rates, learning curves and failure groups, in sections that are never mixed."""
     return await stats.statistics(api.engine, filters, scorer, k or DEFAULT_KS)
 

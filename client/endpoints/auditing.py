@@ -1,6 +1,6 @@
 """Checking the journal, taking it away, and scoring it again."""
 
-from ...domain.answers import Page
+from ...domain.answers import Page, SessionAudit
 from ...domain.events import Json
 from ...domain.rescoring import Flip, RescoreView
 from ..binding import answered, paged
@@ -14,7 +14,7 @@ class Auditing:
         return get("/api/checkpoint")
 
     @answered
-    def verify_session(self, session_id: str) -> Call[Json]:
+    def verify_session(self, session_id: str) -> Call[SessionAudit]:
         return get(f"{at('sessions', session_id)}/verify")
 
     @answered

@@ -5,8 +5,8 @@ from typing import Unpack
 
 from typing_extensions import TypedDict
 
+from ...domain.analysis_answers import CheckTimeline, Stats
 from ...domain.answers import AttemptSummary, Page
-from ...domain.events import Json
 from ...domain.scenario import Split
 from ...domain.stats import SectionName
 from ..binding import answered, paged
@@ -31,25 +31,16 @@ class Statistics:
     @answered
     def get_stats(
         self, *, k: Sequence[int] | None = None, **selection: Unpack[Selection]
-    ) -> Call[Json]:
-        return get("/api/stats", k=k, **_known(selection))
+    ) -> Call[Stats]:
+        return get("/api/stats", k=k, **selection)
 
     @paged
     def list_failures(
         self, root_cause: str, *, section: SectionName = "ad_hoc", **selection: Unpack[Selection]
     ) -> Call[Page[AttemptSummary]]:
-        return get(
-            "/api/stats/failures", root_cause=root_cause, section=section, **_known(selection)
-        )
+        return get("/api/stats/failures", root_cause=root_cause, section=section, **selection)
 
     @answered
-    def get_check_timeline(self, session_id: str) -> Call[Json]:
+    def get_check_timeline(self, session_id: str) -> Call[CheckTimeline]:
         """What every check would have said after each step."""
         return get(f"{at('sessions', session_id)}/checks")
-
-
-def _known(selection: Selection) -> Selection:
-    """The server would ignore a misspelt filter, and count everything."""
-    if unknown := selection.keys() - Selection.__optional_keys__:
-        raise TypeError(f"there is no filter {min(unknown)!r}")
-    return selection

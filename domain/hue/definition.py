@@ -6,7 +6,7 @@ from pydantic import Field, model_serializer, model_validator
 
 from ..errors import Invalid, TooLarge
 from ..events import Json
-from ..validation import Name, first_repeat
+from ..validation import WHOLE, Name, first_repeat
 from .canonical import canonical, within_limits
 from .wire import CamelInput, Prose, Slug
 
@@ -106,7 +106,7 @@ class SemanticConfig(CamelInput):
     query_param: ParamName | None = None
     fields: list[Name] | None = None
     filter: ListFilter | None = None
-    limit: Annotated[int, Field(ge=1)] | None = None
+    limit: Annotated[int, Field(ge=1), WHOLE] | None = None
     set: Json | None = None
     set_from_params: list[ParamName] | None = None
     id_prefix: Annotated[str, Field(max_length=100)] | None = None
@@ -146,11 +146,11 @@ class Synthetic(CamelInput):
 class DerivedFromTrace(CamelInput):
     kind: Literal["derived_from_trace"]
     trace_id: Name
-    revision: Annotated[int, Field(ge=0)]
+    revision: Annotated[int, Field(ge=0), WHOLE]
 
 
 class WorldDefinition(CamelInput):
-    schema_version: Annotated[int, Field(ge=1, le=1)]
+    schema_version: Annotated[int, Field(ge=1, le=1), WHOLE]
     description: str | None = None
     determinism: Determinism = Determinism()
     state: WorldState

@@ -6,7 +6,7 @@ from pydantic import Field, model_validator
 from typing_extensions import TypedDict
 
 from ..events import Json
-from ..validation import first_repeat
+from ..validation import WHOLE, first_repeat
 from .canonical import digest, utf16_order
 from .wire import CamelInput, Slug, Uuid
 
@@ -202,7 +202,7 @@ class PrepareAttempt(CamelInput):
 
 class RefreshBinding(CamelInput):
     idempotency_key: Uuid
-    expected_generation: Annotated[int, Field(ge=0)]
+    expected_generation: Annotated[int, Field(ge=0), WHOLE]
 
 
 class Finding(TypedDict):

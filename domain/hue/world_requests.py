@@ -6,6 +6,7 @@ from pydantic import AfterValidator, Field
 
 from ..events import Json
 from ..requests import Key
+from ..validation import WHOLE
 from .canonical import within_limits, without_nul
 from .definition import ParamName
 from .wire import CamelInput, Uuid
@@ -25,8 +26,8 @@ class CreateWorldRun(CamelInput):
     seed: Annotated[str, Field(pattern=r"^[0-9a-f]{32}$")] | None = Field(
         default=None, description="Decides the ids that actions generate. Random by default."
     )
-    max_steps: Annotated[int, Field(ge=1, le=MAX_STEPS)] = MAX_STEPS
-    ttl_seconds: Annotated[int, Field(ge=1, le=86_400)] = TTL_SECONDS
+    max_steps: Annotated[int, Field(ge=1, le=MAX_STEPS), WHOLE] = MAX_STEPS
+    ttl_seconds: Annotated[int, Field(ge=1, le=86_400), WHOLE] = TTL_SECONDS
     traceparent: Annotated[str, Field(pattern=_TRACEPARENT)] | None = None
     agent_revision: Annotated[_Label, Field(max_length=256)] | None = None
 

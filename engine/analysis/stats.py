@@ -4,11 +4,9 @@ import asyncio
 from collections.abc import Sequence
 from itertools import chain
 
-from typing_extensions import TypedDict
-
+from ...domain.analysis_answers import Stats, StudyEffects
 from ...domain.answers import AttemptSummary, Page
-from ...domain.stats import Census, Filters, Section, SectionName
-from ...domain.study_answers import MemoryEffect
+from ...domain.stats import Census, Filters, SectionName
 from ...domain.tally import DEFAULT_KS
 from ...projections import attempts, records, studies
 from ...projections.paging import Window
@@ -19,21 +17,6 @@ from ..studies.reading import report_study
 
 _LATEST_STUDIES = 5
 EVERYTHING = Filters()
-
-
-class StudyEffects(TypedDict):
-    id: int
-    name: str | None
-    finished: bool
-    effects: list[MemoryEffect]
-
-
-class Stats(TypedDict):
-    """`latest_studies` gives whole studies, so of the filters only `study_id` applies to it."""
-
-    scorer: str | None
-    sections: dict[SectionName, Section]
-    latest_studies: list[StudyEffects]
 
 
 async def statistics(

@@ -4,9 +4,8 @@ import asyncio
 from dataclasses import dataclass
 from typing import Self
 
-from typing_extensions import TypedDict
-
 from ...domain import limits
+from ...domain.analysis_answers import CheckTimeline
 from ...domain.events import Json
 from ...domain.patches import NO_CHANGE
 from ...domain.session import Session, call_of
@@ -19,22 +18,6 @@ _MOST_LOOKS = 250
 _MOST_BYTES = 64 * limits.MIB
 _PATIENCE_S = 5.0
 _READ_AT_ONCE = 256
-
-
-class CheckOverTime(TypedDict):
-    """`passed` has one result for each of the timeline's `steps`; null where it did not finish."""
-
-    name: str
-    required: bool
-    passed: list[bool | None]
-
-
-class CheckTimeline(TypedDict):
-    """Step 0 is the state after `init`. Unless `complete`, `steps` leaves some out."""
-
-    steps: list[int]
-    checks: list[CheckOverTime]
-    complete: bool
 
 
 @dataclass(frozen=True)
