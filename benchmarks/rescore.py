@@ -1,6 +1,7 @@
 """Rescoring 10-step episodes, from disk to stored results, beside Inspect. And peak memory."""
 
 import argparse
+import asyncio
 import json
 import shutil
 import subprocess
@@ -9,9 +10,19 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from harness.server import COMMAND, Server
-from steps import SMALL, publish, start
+import uvloop
 
+from harness.server import COMMAND
+from sealbook.domain.requests import StartSession, Step, Submit
+from sealbook.engine.core import open_engine
+from sealbook.engine.receipts import Call
+from sealbook.engine.scenarios.publishing import create_scenario
+from sealbook.engine.sessions.sealing import submit
+from sealbook.engine.sessions.starting import start_session
+from sealbook.engine.sessions.stepping import take_step
+from steps import SMALL
+
+AT_ONCE = 128
 STEPS = 10
 LEAST = 40
 CHECKS = [
@@ -37,24 +48,19 @@ def passing(episodes: int) -> int:
     return sum(sum(step["amount"] for step in script(n)) >= LEAST for n in range(episodes))
 
 
-def play(data: Path, episodes: int) -> None:
-    with Server(data, "--empty") as server:
-        scenario_id = publish(server, SMALL)
+async def play(data: Path, episodes: int) -> None:
+    waiting = iter(range(episodes))
 
-        def play_some(first: int) -> None:
-            ids = {n: start(server, scenario_id) for n in range(first, min(first + 50, episodes))}
-            steps = [
-                {"session_id": session_id, "tool": "restock", "input": given}
-                for n, session_id in ids.items()
-                for given in script(n)
-            ]
-            server.agent.post("/api/steps", json={"steps": steps}).raise_for_status()
-            for session_id in ids.values():
-                submit = f"/api/sessions/{session_id}/submit"
-                server.agent.post(submit, json={"answer": "Done."}).raise_for_status()
+    async def play_some(call: Call) -> None:
+        for episode in waiting:
+            session_id = (await start_session(call, 1, StartSession()))["session_id"]
+            for given in script(episode):
+                await take_step(call, session_id, Step(tool="restock", input=given))
+            await submit(call, session_id, Submit(answer="Done."))
 
-        with ThreadPoolExecutor(8) as threads:
-            list(threads.map(play_some, range(0, episodes, 50)))
+    async with open_engine(data) as engine:
+        await create_scenario(Call(engine), SMALL)
+        await asyncio.gather(*(play_some(Call(engine)) for _ in range(AT_ONCE)))
 
 
 def measured(*command: object) -> tuple[str, float, float]:
@@ -87,6 +93,8 @@ def memory(pid: int) -> int:
 def sealbook_rates(work: Path, data: Path, episodes: int) -> dict[str, tuple[float, float]]:
     (work / "checks.json").write_text(json.dumps(CHECKS))
     (work / "scorer.py").write_text(SCORER)
+    # The first command to open a store may rebuild its views.
+    measured(*COMMAND, "rescore", "--label", "none", "--dry-run", "--data", data)
     rates = {}
     for name, options in (
         ("JavaScript checks", ("--checks", work / "checks.json")),
@@ -123,7 +131,7 @@ def main() -> None:
         work = Path(scratch)
         played = (args.keep or work) / f"played-{episodes}"
         if not played.exists():
-            play(work / "playing", episodes)
+            uvloop.run(play(work / "playing", episodes))
             shutil.move(work / "playing", played)
         data = shutil.copytree(played, work / "data")
         rates, base = sealbook_rates(work, data, episodes), None

@@ -26,6 +26,8 @@ _V8_FLAGS = (
     "--no-use-std-math-pow",
     # Every batch is a script that is never seen again.
     "--no-compilation-cache",
+    # Left alone, the young generation grows to more than all else that a worker holds.
+    "--max-semi-space-size=8",
 )
 _MEMORY = {"shared": 3 << 30, "plain": 1 << 30}
 _PLAIN_RESULT_SECONDS = 5.0
