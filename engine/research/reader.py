@@ -1,15 +1,17 @@
 """`sealbook.open`: a store or a bundle, from Python. A server may be running, or not."""
 
 import os
+import sqlite3
 import weakref
 from collections.abc import AsyncGenerator, Callable, Coroutine, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, closing
+from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, closing, suppress
 from datetime import date
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
 import uvloop
+from sqlalchemy.exc import ProgrammingError
 
 from ...domain.errors import Invalid, NotFound
 from ...domain.events import Json
@@ -55,7 +57,7 @@ class Book:
                 self._recorder = parts.enter_context(closing(Recorder(Folder(path).journal)))
             self._catalog = Catalog(self._recorder)
             _run(self._prepare())
-            self.close = weakref.finalize(self, parts.pop_all().close)
+            self.close = weakref.finalize(self, _close, parts.pop_all())
 
     @property
     def sidecar(self) -> Path | None:
@@ -146,6 +148,12 @@ class Book:
             if judge := Judge.configured():
                 parts.push_async_callback(judge.close)
             yield Site(bench, journal, self._sidecar), judge
+
+
+def _close(parts: ExitStack) -> None:
+    # The collector may come on another thread, where SQLite refuses. The scratch files still go.
+    with suppress(ProgrammingError, sqlite3.ProgrammingError):
+        parts.close()
 
 
 def _selection(given: Json) -> Selection:
