@@ -8,13 +8,13 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from ...engine.core import Engine
 
 SECTIONS = frozenset(
-    {"", "sign-in", "sign-out", "static", "figures", "failures", "review", "lessons", "episodes"}
+    {"sign-in", "sign-out", "static", "figures", "failures", "review", "lessons", "episodes"}
     | {"attempts", "compare", "scenarios", "studies", "experiments", "executions", "rescores"}
 )
 
 
 def is_page(path: str) -> bool:
-    return path[1:].partition("/")[0] in SECTIONS
+    return path == "/" or path[1:].partition("/")[0] in SECTIONS
 
 
 class Console:

@@ -97,7 +97,6 @@ templates = Environment(
     autoescape=True,
     undefined=StrictUndefined,
     auto_reload=False,
-    trim_blocks=True,
     lstrip_blocks=True,
 )
 cast(dict[str, object], templates.filters).update(

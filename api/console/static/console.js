@@ -133,8 +133,11 @@ function remember(region) {
 // What has not changed stays in place, with its focus, selection and scroll position.
 function update(region, fresh) {
   remember(fresh);
+  // A part that loads keeps its old content until the new has come.
+  const loaded = all("[id][data-load]", fresh).map((part) => [part, document.getElementById(part.id)]);
   const kept = new Map([...region.children].map((child) => [sources.get(child), child]));
   const wanted = [...fresh.children].map((child) => kept.get(sources.get(child)) ?? child);
+  for (const [part, old] of loaded) if (wanted.includes(part)) part.replaceChildren(...old.childNodes);
   for (const child of [...region.children]) if (!wanted.includes(child)) child.remove();
   wanted.forEach((child, at) => {
     if (region.children[at] !== child) region.insertBefore(child, region.children[at] ?? null);
@@ -148,7 +151,8 @@ async function watch() {
     if (response?.status === 401) return location.reload();
     if (response?.ok) {
       if (!html.querySelector("[data-watch]")) return location.reload();
-      for (const region of all("[data-live]")) update(region, html.getElementById(region.id));
+      const regions = all("[data-live]:not(:has([aria-busy]))");
+      for (const region of regions) update(region, html.getElementById(region.id));
     }
   }
   setTimeout(watch, POLL_MS);
@@ -159,6 +163,7 @@ all("[data-tools]").forEach(describeTool);
 enhance(document);
 if (document.querySelector("[data-watch]")) setTimeout(watch, POLL_MS);
 
-const aimedAt = document.getElementById(location.hash.slice(1));
+const step = new URLSearchParams(location.search).get("step");
+const aimedAt = document.getElementById(location.hash.slice(1) || `step-${step}`);
 if (aimedAt?.id === "play") addEventListener("load", () => aimedAt.querySelector("select")?.focus());
 else aimedAt?.focus();
