@@ -32,11 +32,9 @@ def newest(
     if window.cursor is not None:
         query = query.where(order < int(window.cursor))
     rows = db.execute(query.order_by(order.desc()).limit(window.limit + 1)).all()
-    last = rows[window.limit - 1] if len(rows) > window.limit else None
-    return {
-        "items": list(rows[: window.limit]),
-        "next_cursor": last and str(getattr(last, order.name)),
-    }
+    shown = list(rows[: window.limit])
+    cursor = str(getattr(shown[-1], order.name)) if len(rows) > len(shown) else None
+    return {"items": shown, "next_cursor": cursor}
 
 
 def newest_of(db: Connection, table: Table, order: str, window: Window) -> Page[AnyRow]:

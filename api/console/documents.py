@@ -1,11 +1,12 @@
 """A scenario as YAML: for the editor, and for the difference between two versions."""
 
 import io
+import re
 from difflib import unified_diff
 from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, cast
 
 import orjson
 from ruamel.yaml import YAML
@@ -18,6 +19,7 @@ from ...engine.scenarios.files import read_scenario
 
 _LARGEST_STATE = 50_000
 _SHORT = 72
+_NEEDS_A_LINE = re.compile(rb"[ ?\\]").search
 DIFF_LINES = 2_000
 
 
@@ -36,12 +38,10 @@ class _Readable(SafeRepresenter):
             style = "|" if is_block else None if is_plain and len(lines) == 1 else '"'
             return writer.represent_scalar("tag:yaml.org,2002:str", data, style)
         writer.sort_base_mapping_type_on_output = False
-        node = SafeRepresenter.represent_data(writer, data)
+        node = cast(Any, super()).represent_data(data)
         if type(data) in (dict, list):
             compact = orjson.dumps(data)
-            node.flow_style = (
-                len(compact) <= _SHORT and b"\\" not in compact and b"?" not in compact
-            )
+            node.flow_style = len(compact) <= _SHORT and not _NEEDS_A_LINE(compact)
         return node
 
 

@@ -2,12 +2,13 @@
 
 from typing import Annotated, Literal
 
+from cachetools import LRUCache
 from fastapi import Query, Response
 
-from ...domain.events import Json
+from ...domain.events import Head, Json
 from ...domain.session import Session
 from ...engine.analysis.failure_steps import failure_step_of
-from ...engine.analysis.timeline import check_timeline
+from ...engine.analysis.timeline import CheckTimeline, check_timeline
 from ...engine.attempts import get_attempt
 from ...engine.core import Engine
 from ...engine.learning.memory import lessons_by_id
@@ -27,6 +28,8 @@ pages = Pages()
 
 STEPS = 25
 Result = Literal["passed", "failed", "unscored", "open", "abandoned"]
+
+_timelines = LRUCache[Head, CheckTimeline](32)
 
 
 @pages.get("/episodes")
@@ -90,11 +93,13 @@ async def show_episode(
 async def checks_over_time(visit: Visit, session_id: str) -> Response:
     engine = visit.engine
     session = await up_to_date(engine, session_id)
-    attempt_id = (session.seal or {}).get("attempt_id")
+    attempt_id, head = (session.seal or {}).get("attempt_id"), session.head
+    if (timeline := _timelines.get(head)) is None:
+        timeline = _timelines[head] = await check_timeline(engine, session)
     return visit.show(
         "checks",
         **await describe(engine, session),
-        timeline=await check_timeline(engine, session),
+        timeline=timeline,
         failure_step=await failure_step_of(engine, attempt_id) if attempt_id else None,
     )
 

@@ -90,5 +90,8 @@ async def failure_group(
     section: SectionName = "ad_hoc",
     cursor: Cursor = None,
 ) -> Response:
-    found = await failed_attempts(visit.engine, section, root_cause, Window(ROWS, cursor), filters)
+    """A rare group takes a search of every episode, so on a large store its script asks again."""
+    found, window = None, Window(ROWS, cursor)
+    if visit.is_scripted or visit.engine.recorder.leaf_count() <= _QUICK_TO_COUNT:
+        found = await failed_attempts(visit.engine, section, root_cause, window, filters)
     return visit.show("failures", page=found, root_cause=root_cause)

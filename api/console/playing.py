@@ -1,6 +1,6 @@
 """Playing an episode by hand, from its start or from a fork. No statistic counts either."""
 
-from typing import Any
+from typing import Any, cast
 
 from fastapi import Response
 
@@ -32,7 +32,7 @@ def blank_input(schema: Json) -> Json:
 
 
 def _blank(schema: Any) -> Any:
-    told: Json = schema if type(schema) is dict else {}  # pyright: ignore[reportUnknownVariableType]
+    told: Json = cast(Json, schema) if isinstance(schema, dict) else {}
     return next(iter(told.get("enum", [])), _BLANKS.get(str(told.get("type")), ""))
 
 

@@ -49,7 +49,7 @@ def _lines(value: Any, indent: str, lead: str, tail: str) -> Iterator[str]:
     if not value or not isinstance(value, dict | list) or _fits(value, len(indent + lead)):
         yield f"{indent}{lead}{one_line(value)}{tail}"
         return
-    held: Any = value
+    held = cast(Any, value)
     opening, closing = "{}" if isinstance(value, dict) else "[]"
     yield f"{indent}{lead}{opening}"
     for place, key in enumerate(held if opening == "{" else range(len(held)), 1):

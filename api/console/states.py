@@ -1,13 +1,14 @@
 """One step in full with the state after it, and two episodes side by side."""
 
 from itertools import islice, zip_longest
-from typing import Annotated, Any
+from typing import Annotated, Any, cast
 
 import orjson
 from fastapi import Path, Query, Response
 
 from ...domain.changes import make_change, value_at
 from ...domain.errors import NotFound
+from ...domain.events import Json
 from ...domain.patches import path_keys
 from ...engine.sessions.excerpts import excerpt, shared_steps, state_after
 from ...engine.sessions.sealing import up_to_date
@@ -40,9 +41,12 @@ async def show_step(
         value, is_there = None, False
     members: list[tuple[str, str, Any]] | None = None
     if type(value) in (dict, list) and len(orjson.dumps(value)) > _SHOWN_WHOLE:
-        held: Any = value
-        names = islice(held if type(held) is dict else range(len(held)), offset, offset + ROWS)
-        members = [(str(name), f"{path}/{_escaped(str(name))}", held[name]) for name in names]
+        held = cast(Json | list[Any], value)
+        named = held.items() if isinstance(held, dict) else enumerate(held)
+        members = [
+            (str(name), f"{path}/{_escaped(str(name))}", member)
+            for name, member in islice(named, offset, offset + ROWS)
+        ]
     parts = path.split("/")
     return visit.show(
         "step",

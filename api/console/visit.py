@@ -86,8 +86,8 @@ class Visit(Request):
     def title_of(self, scenario_id: int | None, version: int | None = None) -> str:
         if scenario_id is None:
             return "A Hue world"
-        version = version or current(self.engine.views, scenario_id, deleted_too=True).version
-        return self.engine.catalog.version(scenario_id, version).content["title"]
+        shown: int = version or current(self.engine.views, scenario_id, deleted_too=True).version
+        return self.engine.catalog.version(scenario_id, shown).content["title"]
 
     def waiting(self) -> tuple[int, int]:
         """How many lessons, and how many manual scores, wait for a person."""

@@ -2,6 +2,7 @@
 
 import re
 from html.parser import HTMLParser
+from itertools import product
 from types import SimpleNamespace
 from urllib.parse import urldefrag, urljoin
 
@@ -100,16 +101,17 @@ def experiment(server, words):
     run.act("add_order", total=3, note=words)
     run.act("refund", id="o1")
     ok(run.finish())
-    _send_spans(server, trace, words)
+    send_spans(server, [trace], words)
     outcome = {"idempotencyKey": new_key(), "state": "succeeded", "output": words}
     post(f"experiment-executions/{execution}/complete", **outcome)
     return {"experiment": created, "execution": execution, "run": run}
 
 
-def _send_spans(server, trace, words):
+def send_spans(server, traces, words):
     export = ExportTraceServiceRequest()
     spans = export.resource_spans.add().scope_spans.add().spans
-    for name, parent, start, end in ((b"child  1", b"the root", 2, 5), (b"the root", b"", 1, 9)):
+    tree = (b"child  1", b"the root", 2, 5), (b"the root", b"", 1, 9)
+    for trace, (name, parent, start, end) in product(traces, tree):
         times = {"start_time_unix_nano": start * 10**6, "end_time_unix_nano": end * 10**6}
         ids = {"trace_id": bytes.fromhex(trace), "span_id": name, "parent_span_id": parent}
         spans.add(name=words, **ids, **times).attributes.add(key=words).value.string_value = words
