@@ -16,7 +16,7 @@ NO_LEAF = -1
 Json = dict[str, Any]
 
 # format, position, time, leaf, previous link, body digest, length of stream, length of type
-_LINK = struct.Struct(">BQQq32s32sBB")
+LINK = struct.Struct(">BQQq32s32sBB")
 _EPOCH = datetime.fromtimestamp(0, UTC)
 
 
@@ -76,7 +76,7 @@ def link_event(head: Head, kind: str, time: int, leaf: int, salt: str, fields: J
     body_digest = blake3(body).digest()
     stream, position, previous = head
     position += 1
-    link = _LINK.pack(
+    link = LINK.pack(
         FORMAT, position, time, leaf, previous, body_digest, len(stream), len(kind)
     ) + (stream + kind).encode("ascii")
     return Event(stream, position, kind, time, leaf, previous, body_digest, link, body)
@@ -86,9 +86,9 @@ def read_event(stored: bytes) -> Event:
     """The event whose link and body were stored end to end."""
     require_known_format(stored[0] if stored else 0)
     try:
-        _, position, time, leaf, previous, body_digest, named, typed = _LINK.unpack_from(stored)
-        end = _LINK.size + named + typed
-        names = stored[_LINK.size : end].decode("ascii")
+        _, position, time, leaf, previous, body_digest, named, typed = LINK.unpack_from(stored)
+        end = LINK.size + named + typed
+        names = stored[LINK.size : end].decode("ascii")
     except (struct.error, UnicodeDecodeError):
         raise Unreadable("an event's link is damaged") from None
     link, body = stored[:end], stored[end:]

@@ -44,7 +44,7 @@ class Grant(NamedTuple):
 class ToolTokens:
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
-        key = log.signing_key(engine.folder, engine.recorder.event(log.LOG, 0).fields())
+        key = log.signing_key(engine.folder)
         self._secret = blake3(key.private_bytes_raw(), derive_key_context=_PURPOSE).digest()
 
     def issue(self, caller: Caller, grant: Grant) -> str:

@@ -1,6 +1,6 @@
 """Sessions, from start to seal. Steps touch no view."""
 
-from sqlalchemy import Connection, bindparam, literal, select
+from sqlalchemy import Connection, bindparam, func, literal, select
 
 from ..domain import session as events
 from ..domain.events import Event
@@ -60,3 +60,7 @@ HANDLERS = {events.STARTED: _started, events.SEALED: _sealed}
 
 def overdue(db: Connection, now: int, most: int) -> list[str]:
     return list(db.scalars(_DUE, {"now": now, "most": most}))
+
+
+def open_count(db: Connection) -> int:
+    return db.scalar(select(func.count()).where(sessions.c.status == "open")) or 0

@@ -3,6 +3,7 @@
 import asyncio
 import os
 import signal
+from collections import Counter
 from typing import Any, Self
 
 import orjson
@@ -35,6 +36,18 @@ class Sandbox:
         self._idle: asyncio.LifoQueue[WorkerProcess] = asyncio.LifoQueue()
         for process in self._plain:
             self._idle.put_nowait(process)
+        self._totals = Counter[str]()
+        self._waiting_plainly = 0
+
+    @property
+    def backlog(self) -> int:
+        # A call that runs alone takes about a hundred times as long as one in a batch.
+        return sum([worker.backlog for worker in self.shared], 100 * self._waiting_plainly)
+
+    @property
+    def totals(self) -> dict[str, int]:
+        processes = [*self._plain, *(worker.process for worker in self.shared)]
+        return dict(self._totals) | {"worker_starts": sum(process.starts for process in processes)}
 
     @property
     def runtime(self) -> Json:
@@ -45,16 +58,21 @@ class Sandbox:
     async def plainly(self, method: str, argument: list[Any], seconds: float) -> list[bytes]:
         """Runs one kernel method in a fresh isolate, and gives the fields of its reply."""
         request = orjson.dumps([method, argument, seconds])
-        process = await self._idle.get()
+        self._totals["plain_calls"] += 1
+        self._waiting_plainly += 1
+        try:
+            process = await self._idle.get()
+        finally:
+            self._waiting_plainly -= 1
         try:
             for _ in range(_TRIES):
                 try:
                     return (await process.exchange(request)).split(b"\t")
                 except Ended as ended:
-                    if ended.status == TIMED_OUT:
-                        return [b"fault", b'{"kind":"timeout"}']
-                    if ended.status in _CRASHES:
-                        return [b"fault", b'{"kind":"crash"}']
+                    if ended.status == TIMED_OUT or ended.status in _CRASHES:
+                        self._totals["unfinished_calls"] += 1
+                        kind = "timeout" if ended.status == TIMED_OUT else "crash"
+                        return [b"fault", orjson.dumps({"kind": kind})]
         finally:
             self._idle.put_nowait(process)
         raise Unavailable("the sandbox's workers keep being killed")

@@ -1,6 +1,7 @@
 """The supervisor's handle on one worker process, which is started again whenever it has ended."""
 
 import asyncio
+import logging
 import os
 import signal
 import sys
@@ -36,6 +37,7 @@ class WorkerProcess:
         self._unsent: list[bytes] = []
         self._replies: deque[asyncio.Future[bytes]] = deque()
         self.v8_version = ""
+        self.starts = 0
 
     def exchange(self, request: bytes) -> "asyncio.Future[bytes]":
         """Requests may overlap; the worker takes them in order."""
@@ -63,6 +65,7 @@ class WorkerProcess:
         process = None
         try:
             process = await self._spawn()
+            self.starts += 1
             self.v8_version = (await _read(process)).decode()
             self._ready = process
             self._send()
@@ -73,6 +76,9 @@ class WorkerProcess:
         except (asyncio.IncompleteReadError, OSError):
             if process is not None and ((status := await process.wait()) < 0 or self._ready):
                 failure = Ended(status)
+                logging.getLogger(__name__).info(
+                    "a %s worker ended with status %d", self._way, status
+                )
         finally:
             replies, self._replies, self._unsent = self._replies, deque(), []
             self._life = self._ready = None

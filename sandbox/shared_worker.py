@@ -54,6 +54,10 @@ class SharedWorker:
         """Starts the process, so that it loads while the caller does something else."""
         self.process.exchange(b'[["drop",""]]').cancel()
 
+    @property
+    def backlog(self) -> int:
+        return len(self._waiting)
+
     def grew(self, recipe: Recipe, size: int) -> None:
         if recipe.serial in self._held:
             self._held[recipe.serial] += size

@@ -23,7 +23,6 @@ _EVENT = re.compile(
 )
 _VERSION = re.compile(rb'\{"sealbook":([1-9][0-9]{0,8}),')
 # The link's layout is the domain's alone to write, but it has no function for a body as bytes.
-_LINK = events._LINK  # pyright: ignore[reportPrivateUsage]
 
 
 class Header(NamedTuple):
@@ -77,7 +76,7 @@ def read_event_line(
     previous = last_digest if stream == last_stream else bytes(32)
     position, time, leaf = int(number), int(at), int(index or NO_LEAF)
     digest = blake3(body).digest()
-    link = _LINK.pack(FORMAT, position, time, leaf, previous, digest, len(name), len(kind))
+    link = events.LINK.pack(FORMAT, position, time, leaf, previous, digest, len(name), len(kind))
     event = Event(
         stream, position, kind.decode(), time, leaf, previous, digest, link + name + kind, body
     )

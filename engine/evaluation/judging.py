@@ -13,7 +13,7 @@ from ...projections.datasets import find
 from ...projections.experiments import deferred
 from ..core import Engine
 from ..judge import Judge
-from ..sessions.upkeep import _work_off  # pyright: ignore[reportPrivateUsage]
+from ..sessions.upkeep import work_off
 from ..worlds.evidence import evidence, sealed_run
 from . import scorers
 from .executions import get_subject
@@ -25,7 +25,7 @@ _DUE = select(deferred.c.id).filter_by(kind="llm_judge", pending=True).order_by(
 async def keep_judging(engine: Engine) -> None:
     """Runs until it is cancelled. Without a judge it returns, and the pins stay pending."""
     if engine.judge is not None:
-        await _work_off(
+        await work_off(
             lambda most: list(engine.views.scalars(_DUE.limit(most))),
             partial(_judge, engine, engine.judge),
         )

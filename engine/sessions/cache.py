@@ -45,6 +45,9 @@ class SessionCache:
         self._weight = 0
         self.capacity = _CAPACITY
 
+    def __len__(self) -> int:
+        return len(self._live)
+
     def get(self, session_id: str) -> Live:
         """It may lag behind another process's writes: see `catch_up`."""
         live = self._live.get(session_id)

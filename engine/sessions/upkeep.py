@@ -33,15 +33,15 @@ async def keep_up(engine: Engine) -> None:
         await finish_score(engine, await up_to_date(engine, session_id))
 
     await asyncio.gather(
-        _work_off(
+        work_off(
             lambda n: sessions.overdue(engine.views, now(), n), lambda i: up_to_date(engine, i)
         ),
-        _work_off(lambda n: attempts.awaiting_judge(engine.views, n), judge),
-        _work_off(lambda n: failure_steps.waiting(engine.views, n), locate, at_once=1),
+        work_off(lambda n: attempts.awaiting_judge(engine.views, n), judge),
+        work_off(lambda n: failure_steps.waiting(engine.views, n), locate, at_once=1),
     )
 
 
-async def _work_off(
+async def work_off(
     find: Callable[[int], list[Item]],
     handle: Callable[[Item], Awaitable[object]],
     at_once: int = _AT_ONCE,
@@ -62,4 +62,4 @@ async def _work_off(
             stuck.clear()
         for outcome in await asyncio.gather(*map(handle, last), return_exceptions=True):
             if isinstance(outcome, BaseException):
-                log.error("a session could not be sealed, judged or analysed", exc_info=outcome)
+                log.error("background work failed, and will be tried again", exc_info=outcome)

@@ -1,7 +1,10 @@
 """Group commit: whatever is waiting goes to disk together, and only then is anyone answered."""
 
 import asyncio
+import logging
 import sqlite3
+import time
+from collections import defaultdict
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -28,6 +31,11 @@ class Journal:
         self._loop = asyncio.get_running_loop()
         self._waiting: list[_Write] = []
         self._writing: asyncio.Task[None] | None = None
+        self.totals = defaultdict[str, float](float)
+
+    @property
+    def backlog(self) -> int:
+        return len(self._waiting)
 
     def write(self, decide: Callable[[Transaction], Result]) -> "asyncio.Future[Result]":
         """Runs `decide` under the write lock. Resolves once what it appended is on disk."""
@@ -56,6 +64,7 @@ class Journal:
             self._writing = None
 
     async def _try(self, group: list[_Write]) -> list[_Outcome]:
+        began = time.perf_counter()
         try:
             await self._lock()
             transaction = Transaction(self._recorder)
@@ -67,7 +76,12 @@ class Journal:
                 error = Unavailable(
                     f"the journal cannot be written: {getattr(error, 'orig', error)}"
                 )
+            self.totals["writes_failed"] += len(group)
+            logging.getLogger(__name__).error("%d writes failed: %s", len(group), error)
             return [(None, error)] * len(group)
+        self.totals["commits"] += 1
+        self.totals["writes"] += len(group)
+        self.totals["commit_seconds"] += time.perf_counter() - began
         return outcomes
 
     async def _lock(self) -> None:
