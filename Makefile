@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := -m pip install --quiet --disable-pip-version-check
 
-.PHONY: run test lint peers bench
+.PHONY: run test lint wheel peers bench
 
 run: .venv/runs
 	$(BIN)/sealbook serve $(ARGS)

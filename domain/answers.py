@@ -235,7 +235,7 @@ class AttemptSummary(TypedDict):
     created_at: str
 
 
-class Score(TypedDict):
+class AttemptScore(TypedDict):
     scorer: str
     passed: bool | None
     score: float | None
@@ -251,7 +251,7 @@ class AttemptView(AttemptSummary):
     failure_step: int | None
     reflection: str | None
     seal: str | None
-    scores: list[Score]
+    scores: list[AttemptScore]
 
 
 class Reflection(TypedDict):

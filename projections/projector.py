@@ -1,22 +1,35 @@
 """Feeds events to the views, and remembers how far they have got."""
 
 from collections.abc import Callable, Iterable
-from importlib import import_module
-from pathlib import Path
-from pkgutil import iter_modules
 
 from sqlalchemy import Connection, MetaData, inspect, select
 
 from ..domain.events import Event, digest_of
+from . import (
+    attempts,
+    browsing,
+    datasets,
+    experiments,
+    failure_steps,
+    lessons,
+    rescores,
+    scenarios,
+    sessions,
+    studies,
+    traces,
+    variants,
+    worlds,
+)
 from .tables import metadata, progress
 
 Handler = Callable[[Connection, Event], None]
 
 _HANDLERS: dict[str, list[Handler]] = {}
-for _module in iter_modules([str(Path(__file__).parent)]):
-    for _type, _handler in getattr(
-        import_module(f".{_module.name}", __package__), "HANDLERS", {}
-    ).items():
+for _view in (
+    *(attempts, browsing, datasets, experiments, failure_steps, lessons, rescores, scenarios),
+    *(sessions, studies, traces, variants, worlds),
+):
+    for _type, _handler in _view.HANDLERS.items():
         _HANDLERS.setdefault(_type, []).append(_handler)
 
 _REVISION = 1

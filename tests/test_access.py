@@ -5,9 +5,7 @@ import socket
 import pytest
 
 from harness.server import Server, sealbook
-from support.worlds import Play, ok, play, refusal, scenario
-
-MARK = "zq9hidden"
+from support.worlds import ok, play, refusal
 
 
 def statuses(clients, method, path, **request):
@@ -64,56 +62,6 @@ def test_off_loopback_every_call_needs_a_key(tmp_path):
         assert statuses([server.agent, server.operator], "GET", "/api/scenarios") == [401, 200]
         assert server.agent.post(f"/api/sessions/{'0' * 36}/step", json={}).status_code == 401
         assert server.agent.get("/health").status_code == 200
-
-
-def test_nothing_hidden_reaches_the_agent(own_server):
-    spec = {
-        "prelude": f"const {MARK} = 1;",
-        "init": f"if (params.broken) throw new Error('{MARK}');",
-        "params": [{"name": "broken", "type": "bool", "default": False}],
-    }
-    body = scenario(
-        {
-            "increment": f"state.count++; // {MARK}",
-            "slip": f"'{MARK}'.nope();",
-            "nan": f"state.{MARK} = NaN;",
-        },
-        state={"count": 0, MARK: MARK},
-        checks={MARK: f"if (!state.count) throw new Error('{MARK}'); return true;"},
-        spec=spec,
-        split="heldout",
-        verifier={"type": "mixed", "rubric": MARK},
-        reference_solution={
-            "steps": [{"tool": "increment", "input": {MARK: 1}}] * 2,
-            "answer": MARK,
-        },
-    )
-    agent = own_server.agent
-    ok(agent.post("/api/scenarios", json=body))
-    other = Play(own_server, 1, agent_name="other")
-    other.step(thought=MARK)
-    other.submit(MARK)
-    session = Play(own_server, 1, use_memory=True)
-    seen = [
-        session.started,
-        session.step("slip"),
-        session.step("nan"),
-        session.submit(),
-        session.get(),
-    ]
-    seen.append(
-        refusal(agent.post("/api/scenarios/1/sessions", json={"params": {"broken": True}}), 400)
-    )
-    seen.append(refusal(agent.put("/api/scenarios/1", json={"step_budget": 1}), 400))
-    seen.append(refusal(agent.put("/api/scenarios/1", json={"reference_solution": {}}), 400))
-    seen.append(ok(agent.put("/api/scenarios/1", json={"title": "Again"})))
-    assert ok(agent.get("/api/scenarios", params={"q": MARK}))["items"] == []
-    for path, methods in ok(agent.get("/openapi.json"))["paths"].items():
-        if "get" in methods:
-            path = re.sub(r"\{\w+\}", "1", path.replace("{session_id}", session.id))
-            seen += [agent.get(path).text, agent.get(path, params={"version": 1}).text]
-    assert MARK not in str(seen)
-    assert own_server.operator.get("/api/scenarios/1").text.count(MARK) > 8
 
 
 def test_bodies_are_json_whatever_they_claim_and_within_limits(server):

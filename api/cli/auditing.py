@@ -14,17 +14,23 @@ from .progress import progress_bar
 if TYPE_CHECKING:
     from ...engine.audit.report import Report
 
-Key = Annotated[Path | None, typer.Option(help="The signing.pub that you trust.")]
+Key = Annotated[Path | None, typer.Option(description="The signing.pub that you trust.")]
 
 _EXITS = {"verified": 0, "failed": 1, "untrusted": 3}
 
 
 def verify(
-    bundle: Annotated[Path | None, typer.Argument(help="Without one, the store.")] = None,
+    bundle: Annotated[Path | None, typer.Argument(description="Without one, the store.")] = None,
     key: Key = None,
-    since: Annotated[Path | None, typer.Option(help="A checkpoint that it must extend.")] = None,
-    study: Annotated[int | None, typer.Option(ge=1, help="Demand all of its trials.")] = None,
-    jobs: Annotated[int, typer.Option(ge=1, help="Processes that replay a large journal.")] = 2,
+    since: Annotated[
+        Path | None, typer.Option(description="A checkpoint that it must extend.")
+    ] = None,
+    study: Annotated[
+        int | None, typer.Option(ge=1, description="Demand all of its trials.")
+    ] = None,
+    jobs: Annotated[
+        int, typer.Option(ge=1, description="Processes that replay a large journal.")
+    ] = 2,
     as_json: AsJson = False,
     data: Data = DEFAULT_DATA,
 ) -> None:
@@ -60,6 +66,3 @@ def rebuild(as_json: AsJson = False, data: Data = DEFAULT_DATA) -> None:
 
     events = on_engine(data, lambda engine: rebuild(engine.recorder, engine.journal))
     print_json({"events": events}) if as_json else say(f"Rebuilt the views from {events} events")
-
-
-COMMANDS = (verify, rebuild)

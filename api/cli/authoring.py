@@ -15,7 +15,7 @@ from .common import DEFAULT_DATA, AsJson, Data, on_engine, print_json, say
 if TYPE_CHECKING:
     from ...engine.core import Engine
 
-Files = Annotated[list[Path], typer.Argument(help="Scenarios in JSON or YAML.")]
+Files = Annotated[list[Path], typer.Argument(description="Scenarios in JSON or YAML.")]
 
 
 def check(files: Files, as_json: AsJson = False, data: Data = DEFAULT_DATA) -> None:
@@ -88,6 +88,3 @@ def _tell(item: Json) -> None:
     say(f"{item['file']}: {words}")
     for warning in item["warnings"]:
         say(f"{item['file']}: warning: {warning}")
-
-
-COMMANDS = (check, publish)

@@ -19,12 +19,18 @@ if TYPE_CHECKING:
 
 
 def export(
-    out: Annotated[Path, typer.Option(help="For a journal, NAME.jsonl or NAME.jsonl.gz.")],
-    session: Annotated[list[str] | None, typer.Option(help="Only this one. Repeatable.")] = None,
-    study: Annotated[int | None, typer.Option(help="Only this study.")] = None,
+    out: Annotated[Path, typer.Option(description="For a journal, NAME.jsonl or NAME.jsonl.gz.")],
+    session: Annotated[
+        list[str] | None, typer.Option(description="Only this one. Repeatable.")
+    ] = None,
+    study: Annotated[int | None, typer.Option(description="Only this study.")] = None,
     format: Literal["journal", "atif", "inspect", "parquet", "csv"] = "journal",
-    since: Annotated[Path | None, typer.Option(help="A checkpoint to prove it extends.")] = None,
-    bundle: Annotated[Path | None, typer.Option(help="Convert this, and not the store.")] = None,
+    since: Annotated[
+        Path | None, typer.Option(description="A checkpoint to prove it extends.")
+    ] = None,
+    bundle: Annotated[
+        Path | None, typer.Option(description="Convert this, and not the store.")
+    ] = None,
     as_json: AsJson = False,
     data: Data = DEFAULT_DATA,
 ) -> None:
@@ -115,6 +121,3 @@ def _writing(out: Path, data: Path) -> Generator[None]:
         yield
     except OSError as error:
         raise Invalid(f"cannot write {out}: {error.strerror}") from None
-
-
-COMMANDS = (export, import_, backup)

@@ -15,8 +15,8 @@ if TYPE_CHECKING:
 Result = TypeVar("Result")
 
 DEFAULT_DATA = Path("sealbook-data")
-Data = Annotated[Path, typer.Option(envvar="SEALBOOK_DATA", help="The data folder.")]
-AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Data = Annotated[Path, typer.Option(envvar="SEALBOOK_DATA", description="The data folder.")]
+AsJson = Annotated[bool, typer.Option("--json", description="Print JSON.")]
 
 
 def on_engine(

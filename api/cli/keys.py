@@ -7,7 +7,7 @@ import typer
 from ...domain.roles import RoleName
 from .common import DEFAULT_DATA, AsJson, Data, on_engine, print_json, say
 
-app = typer.Typer(help="List, create and revoke API keys.")
+app = typer.Typer(description="List, create and revoke API keys.")
 
 
 @app.callback(invoke_without_command=True)
@@ -39,7 +39,7 @@ def list_keys(as_json: AsJson = False, data: Data = DEFAULT_DATA) -> None:
 @app.command()
 def create(
     role: Annotated[RoleName, typer.Option()],
-    name: Annotated[str | None, typer.Option(help="What the key is for.")] = None,
+    name: Annotated[str | None, typer.Option(description="What the key is for.")] = None,
     as_json: AsJson = False,
     data: Data = DEFAULT_DATA,
 ) -> None:

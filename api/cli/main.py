@@ -2,26 +2,32 @@
 
 import sqlite3
 import sys
-from importlib import import_module
-from pathlib import Path
-from pkgutil import iter_modules
 
 import typer
 
 from ...domain.errors import SealbookError, Unreadable
 from . import keys
+from .auditing import rebuild, verify
+from .authoring import check, publish
+from .bundling import backup, export, import_
 from .common import say
+from .reporting import report
+from .rescoring import rescore
+from .running import demo, run
+from .serving import serve
 
 app = typer.Typer(
-    help="A journal engine for agents that learn.",
+    description="A journal engine for agents that learn.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode="markdown",
 )
-for _module in iter_modules([str(Path(__file__).parent)]):
-    for command in getattr(import_module(f".{_module.name}", __package__), "COMMANDS", ()):
-        app.command(command.__name__.rstrip("_"))(command)
+for command in (
+    *(serve, demo, check, publish, run, report),
+    *(export, verify, rescore, import_, backup, rebuild),
+):
+    app.command(command.__name__.rstrip("_"))(command)
 app.add_typer(keys.app, name="keys")
 
 

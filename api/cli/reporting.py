@@ -8,17 +8,25 @@ from .common import DEFAULT_DATA, AsJson, Data, on_engine, print_json, say
 
 
 def report(
-    study: Annotated[int | None, typer.Option(ge=1, le=2**53, help="Report this study.")] = None,
-    scenario: Annotated[int | None, typer.Option(ge=1, le=2**53, help="A scenario's id.")] = None,
-    version: Annotated[int | None, typer.Option(ge=1, le=2**53, help="Its version.")] = None,
+    study: Annotated[
+        int | None, typer.Option(ge=1, le=2**53, description="Report this study.")
+    ] = None,
+    scenario: Annotated[
+        int | None, typer.Option(ge=1, le=2**53, description="A scenario's id.")
+    ] = None,
+    version: Annotated[int | None, typer.Option(ge=1, le=2**53, description="Its version.")] = None,
     split: Literal["train", "heldout"] | None = None,
-    agent: Annotated[str | None, typer.Option(help="An agent's name.")] = None,
+    agent: Annotated[str | None, typer.Option(description="An agent's name.")] = None,
     label: str | None = None,
-    memory: Annotated[bool | None, typer.Option(help="Only with, or without, memory.")] = None,
-    scorer: Annotated[str | None, typer.Option(help="A rescore's digest, or its start.")] = None,
+    memory: Annotated[
+        bool | None, typer.Option(description="Only with, or without, memory.")
+    ] = None,
+    scorer: Annotated[
+        str | None, typer.Option(description="A rescore's digest, or its start.")
+    ] = None,
     k: Annotated[
         list[int] | None,
-        typer.Option("--k", ge=1, le=1000, help="For pass@k and pass^k. May be repeated."),
+        typer.Option("--k", ge=1, le=1000, description="For pass@k and pass^k. May be repeated."),
     ] = None,
     as_json: AsJson = False,
     data: Data = DEFAULT_DATA,
@@ -40,6 +48,3 @@ def report(
     else:
         result = on_engine(data, lambda engine: report_study(engine, study, scorer, ks))
         print_json(result) if as_json else say(study_text(result))
-
-
-COMMANDS = (report,)

@@ -20,16 +20,16 @@ _FLIPS_SHOWN = 20
 
 
 def _option(text: str, **more: Any) -> Any:
-    return typer.Option(help=text, **more)
+    return typer.Option(description=text, **more)
 
 
 def rescore(
-    bundle: Annotated[Path | None, typer.Argument(help="Else the store.")] = None,
+    bundle: Annotated[Path | None, typer.Argument(description="Else the store.")] = None,
     checks: Annotated[Path | None, _option("A list of checks, in JSON or YAML.")] = None,
     scorer: Annotated[str | None, _option("A Python function.", metavar="FILE.py:FUNC")] = None,
     version: Annotated[int | None, _option("That scenario version's verifier.")] = None,
     without: Annotated[list[str] | None, _option("A check to leave out. Repeatable.")] = None,
-    judge: Annotated[bool, typer.Option("--judge", help="Ask the judge again.")] = False,
+    judge: Annotated[bool, typer.Option("--judge", description="Ask the judge again.")] = False,
     rubric: Annotated[str | None, _option("A new rubric for the judge.")] = None,
     pass_at: Annotated[float, _option("The least number from --scorer that passes.")] = 1.0,
     scenario: Annotated[int | None, _option("Only this scenario's attempts.")] = None,
@@ -37,8 +37,8 @@ def rescore(
     label: Annotated[str | None, _option("Only those with this label.")] = None,
     since: Annotated[str | None, _option("Only those sealed from this ISO 8601 time.")] = None,
     until: Annotated[str | None, _option("Only those sealed before this time.")] = None,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Store nothing.")] = False,
-    processes: Annotated[int | None, _option("Else one for each core.", min=1)] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", description="Store nothing.")] = False,
+    processes: Annotated[int | None, _option("Else one for each core.", ge=1)] = None,
     as_json: AsJson = False,
     data: Data = DEFAULT_DATA,
 ) -> None:
@@ -137,6 +137,3 @@ def _show(view: "RescoreView") -> None:
         say(f"{view['reused']} of the skipped had a result, which counts in passed and flipped.")
     if view["first_error"]:
         say(f"The first error: {view['first_error']}")
-
-
-COMMANDS = (rescore,)

@@ -10,47 +10,63 @@ from .common import DEFAULT_DATA, AsJson, Data
 
 def run(
     model_url: Annotated[
-        str | None, typer.Option(envvar="SEALBOOK_MODEL_URL", help="An OpenAI-compatible endpoint.")
+        str | None,
+        typer.Option(envvar="SEALBOOK_MODEL_URL", description="An OpenAI-compatible endpoint."),
     ] = None,
     model: Annotated[
-        str | None, typer.Option(envvar="SEALBOOK_MODEL", help="The model's name there.")
+        str | None, typer.Option(envvar="SEALBOOK_MODEL", description="The model's name there.")
     ] = None,
     model_key: Annotated[
-        str | None, typer.Option(envvar="SEALBOOK_MODEL_KEY", help="The endpoint's key.")
+        str | None, typer.Option(envvar="SEALBOOK_MODEL_KEY", description="The endpoint's key.")
     ] = None,
     model_options: Annotated[
-        str, typer.Option(metavar="JSON", help="Further fields for each request to the model.")
+        str,
+        typer.Option(metavar="JSON", description="Further fields for each request to the model."),
     ] = "{}",
     agent: Annotated[
-        str | None, typer.Option(metavar="FILE.py:FUNC", help="A function, in place of a model.")
+        str | None,
+        typer.Option(metavar="FILE.py:FUNC", description="A function, in place of a model."),
     ] = None,
     reflect: Annotated[
-        str | None, typer.Option(metavar="FILE.py:FUNC", help="A function that proposes lessons.")
+        str | None,
+        typer.Option(metavar="FILE.py:FUNC", description="A function that proposes lessons."),
     ] = None,
-    agent_name: Annotated[str | None, typer.Option(help="Else the model's or function's.")] = None,
+    agent_name: Annotated[
+        str | None, typer.Option(description="Else the model's or function's.")
+    ] = None,
     train: Annotated[
-        list[int] | None, typer.Option(help="A scenario to learn on. Else all train ones.")
+        list[int] | None, typer.Option(description="A scenario to learn on. Else all train ones.")
     ] = None,
     evaluate: Annotated[
-        list[int] | None, typer.Option(help="A scenario for the study. Else all held-out ones.")
+        list[int] | None,
+        typer.Option(description="A scenario for the study. Else all held-out ones."),
     ] = None,
-    rounds: Annotated[int, typer.Option(ge=0, help="Attempts at each train scenario.")] = 1,
-    seeds: Annotated[int, typer.Option(ge=0, le=10_000, help="The study's. 0 for no study.")] = 3,
+    rounds: Annotated[int, typer.Option(ge=0, description="Attempts at each train scenario.")] = 1,
+    seeds: Annotated[
+        int, typer.Option(ge=0, le=10_000, description="The study's. 0 for no study.")
+    ] = 3,
     target_pass_rate: Annotated[
-        float | None, typer.Option(ge=0, le=1, help="Learn on variants near this pass rate.")
+        float | None, typer.Option(ge=0, le=1, description="Learn on variants near this pass rate.")
     ] = None,
     lessons: Annotated[
         Literal["wait", "ask", "approve", "leave"],
-        typer.Option(help="Stop for review, ask here, approve unread, or go on without them."),
+        typer.Option(
+            description="Stop for review, ask here, approve unread, or go on without them."
+        ),
     ] = "wait",
-    study: Annotated[int | None, typer.Option(ge=1, help="Only play this study's trials.")] = None,
-    label: Annotated[str | None, typer.Option(help="Names the run. A known one goes on.")] = None,
-    concurrency: Annotated[int, typer.Option(ge=1, le=256, help="Episodes at once.")] = 4,
+    study: Annotated[
+        int | None, typer.Option(ge=1, description="Only play this study's trials.")
+    ] = None,
+    label: Annotated[
+        str | None, typer.Option(description="Names the run. A known one goes on.")
+    ] = None,
+    concurrency: Annotated[int, typer.Option(ge=1, le=256, description="Episodes at once.")] = 4,
     url: Annotated[
-        str, typer.Option(envvar="SEALBOOK_URL", help="The Sealbook server.")
+        str, typer.Option(envvar="SEALBOOK_URL", description="The Sealbook server.")
     ] = "http://127.0.0.1:3000",
     key: Annotated[
-        str | None, typer.Option(envvar="SEALBOOK_KEY", help="Else the data folder's operator.key.")
+        str | None,
+        typer.Option(envvar="SEALBOOK_KEY", description="Else the data folder's operator.key."),
     ] = None,
     data: Data = DEFAULT_DATA,
     as_json: AsJson = False,
@@ -79,6 +95,3 @@ def demo() -> None:
     from ..runs.demo import show
 
     show()
-
-
-COMMANDS = (run, demo)

@@ -12,18 +12,20 @@ JudgeUrl = Annotated[
     str | None,
     typer.Option(
         envvar="SEALBOOK_JUDGE_URL",
-        help="An OpenAI-compatible endpoint for rubrics. Its key is read from SEALBOOK_JUDGE_KEY.",
+        description="An OpenAI-compatible endpoint for rubrics. Its key is read from SEALBOOK_JUDGE_KEY.",
     ),
 ]
 JudgeModel = Annotated[
-    str | None, typer.Option(envvar="SEALBOOK_JUDGE_MODEL", help="The judge's model.")
+    str | None, typer.Option(envvar="SEALBOOK_JUDGE_MODEL", description="The judge's model.")
 ]
 
 
 def serve(
-    host: Annotated[str, typer.Option(help="Off loopback, every call needs a key.")] = "127.0.0.1",
-    port: Annotated[int, typer.Option(ge=0, le=65535, help="0 takes a free one.")] = 3000,
-    empty: Annotated[bool, typer.Option("--empty", help="No starter library.")] = False,
+    host: Annotated[
+        str, typer.Option(description="Off loopback, every call needs a key.")
+    ] = "127.0.0.1",
+    port: Annotated[int, typer.Option(ge=0, le=65535, description="0 takes a free one.")] = 3000,
+    empty: Annotated[bool, typer.Option("--empty", description="No starter library.")] = False,
     judge_url: JudgeUrl = None,
     judge_model: JudgeModel = None,
     data: Data = DEFAULT_DATA,
@@ -51,6 +53,3 @@ def serve(
 
     with listen(host, port) as listener:
         uvloop.run(run())
-
-
-COMMANDS = (serve,)

@@ -1,10 +1,7 @@
 """Puts the routes together, with their errors and their OpenAPI document."""
 
 from functools import cache
-from importlib import import_module
 from importlib.metadata import version
-from pathlib import Path
-from pkgutil import iter_modules
 from typing import Any, cast
 
 from fastapi import FastAPI, Request, Response
@@ -17,23 +14,52 @@ from ...domain.errors import SealbookError
 from ...domain.events import Json
 from ...domain.validation import describe
 from ...engine.core import Engine
+from ..hue import (
+    attempt_bindings,
+    datasets,
+    environment_runs,
+    environments,
+    experiments,
+    results,
+    traces,
+)
+from . import (
+    attempts,
+    auditing,
+    lessons,
+    metrics,
+    operations,
+    protocols,
+    rescores,
+    scenarios,
+    sessions,
+    stats,
+    studies,
+    variants,
+)
 from .access import Access
 from .gate import Gate
 from .wire import error_response
 
-_API = Path(__file__).parents[1]
-_MODULES = [
-    import_module(f"..{package}.{module.name}", __package__)
-    for package in ("rest", "hue")
-    for module in iter_modules([str(_API / package)])
-    if module.name != "app"
+_ROUTES = [
+    module.routes
+    for module in (
+        *(scenarios, sessions, attempts, lessons, variants, studies, stats, rescores, auditing),
+        *(protocols, operations, metrics, environments, environment_runs, datasets, experiments),
+        *(results, traces, attempt_bindings),
+    )
 ]
-_ROUTES = [module.routes for module in _MODULES if hasattr(module, "routes")]
 
 
 def create_app(engine: Engine, *, keyless: bool) -> Gate:
-    # The stock documentation pages load their scripts from other hosts.
-    app = FastAPI(docs_url=None, redoc_url=None, redirect_slashes=False)
+    app = FastAPI(
+        # The stock documentation pages load their scripts from other hosts.
+        docs_url=None,
+        redoc_url=None,
+        redirect_slashes=False,
+        # A URL holds a session's id, which must not reach an embedding program's tracer.
+        telemetry={"tracing": False, "metrics": False, "logs": False},
+    )
     for routes in _ROUTES:
         app.router.routes.extend(routes.router.routes)
     for kind in (SealbookError, RequestValidationError, HTTPException, Exception):

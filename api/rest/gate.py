@@ -17,6 +17,7 @@ from ..console.mount import Console, is_page
 from ..protocols.openenv_socket import Sockets
 from ..protocols.toolbox import Toolbox
 from .access import Access, bearer
+from .load import Load
 from .wire import Headers, error_response, idempotency_key
 
 SESSION_MCP = "/api/sessions/{}/mcp"
@@ -36,6 +37,7 @@ class Gate:
         self._mcp: Any = None
         self.tokens = ToolTokens(engine)
         self.sockets = Sockets()
+        self.load = Load(engine)
 
     def admit(self, path: str, headers: Headers) -> Call:
         return Call(self._engine, self._access.caller(path, headers), idempotency_key(headers))

@@ -10,6 +10,7 @@ from ...client.loop.agents import Agent
 from ...domain import exact_json
 from ...domain.errors import Invalid
 from ...domain.events import Json
+from ...engine.function_file import FunctionFile
 
 _OWN_FIELDS = ("model", "messages", "tools", "stream")
 
@@ -44,9 +45,7 @@ async def open_agent(settings: AgentSettings) -> AsyncGenerator[Agent]:
 
 
 def _function(reference: str) -> Callable[[Any], Any]:
-    from ...engine.research.scorers import load_function
-
-    return load_function(reference)
+    return FunctionFile.named(reference).load()
 
 
 def _options(text: str) -> Json:

@@ -8,7 +8,7 @@ from ..errors import Invalid
 from ..events import Json
 from ..hue.canonical import within_limits, without_nul
 from ..hue.wire import CamelInput
-from ..validation import Name, first_repeat, validated
+from ..validation import WHOLE, Name, first_repeat, validated
 
 DEFERRED = ("manual", "llm_judge")
 """The kinds that no runner scores."""
@@ -110,8 +110,8 @@ class JudgeConfig(CamelInput):
     provider: Name
     rubric: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
     bindings: Annotated[list[JudgeBinding], Field(max_length=32), AfterValidator(named_once)]
-    max_output_tokens: int = Field(1024, ge=1)
-    timeout_ms: int = Field(60_000, ge=1, le=600_000)
+    max_output_tokens: Annotated[int, Field(ge=1), WHOLE] = 1024
+    timeout_ms: Annotated[int, Field(ge=1, le=600_000), WHOLE] = 60_000
     temperature: int | float | None = None
 
 
@@ -124,8 +124,15 @@ class JudgeScorer(CamelInput):
 _Builtin = Annotated[ExactMatchScorer | IncludesScorer | SchemaScorer, Field(discriminator="entry")]
 
 
+def _without_mapping(schema: Json) -> None:
+    """OpenAPI's discriminator cannot map a kind to a further union."""
+    del schema["discriminator"]
+
+
 class PublishScorer(CamelInput):
-    definition: _Builtin | CodeScorer | ManualScorer | JudgeScorer = Field(discriminator="kind")
+    definition: _Builtin | CodeScorer | ManualScorer | JudgeScorer = Field(
+        discriminator="kind", json_schema_extra=_without_mapping
+    )
 
     def with_defaults(self) -> Json:
         try:

@@ -18,12 +18,12 @@ from ...domain.events import Json, read_event
 from ...domain.rescoring import changed, decided, result_of, spoiled
 from ...domain.scenario import Scenario
 from ...domain.session import session_stream
+from ..function_file import FunctionFile
 from ..parallel import Bench
 from ..scenarios.environment import Environment
 from ..sessions.episode import Episode
 from ..sessions.history import own_score
 from ..store.batches import streams_in_batches
-from .scorer_file import ScorerFile
 from .sealed import Evidence, Sealed, read_sealed
 
 NOT_JUDGED = "this rubric has no recorded ruling, and the judge was not asked"
@@ -117,7 +117,7 @@ async def _one(
 def _unpickled(pickled: bytes, _digest: str) -> Callable[[Any], Any]:
     """A file's text can stay the same while what it loads, and so its digest, changes."""
     sent = pickle.loads(pickled)
-    return sent.load() if isinstance(sent, ScorerFile) else sent
+    return sent.load() if isinstance(sent, FunctionFile) else sent
 
 
 async def _call(

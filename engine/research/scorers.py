@@ -19,10 +19,10 @@ from ...domain.state_tree import content_digest
 from ...projections import rescores
 from ...sandbox.frames import KERNEL_VERSION
 from ...sandbox.program import Program
+from ..function_file import FunctionFile
 from ..judge import Judge
 from ..parallel import Bench
 from .fingerprint import fingerprint
-from .scorer_file import ScorerFile
 
 
 class Scorer(NamedTuple):
@@ -72,8 +72,8 @@ async def checks_scorer(
 def python_scorer(given: Callable[[Any], Any] | str, pass_at: float = 1.0) -> Scorer:
     import cloudpickle  # pyright: ignore[reportMissingTypeStubs]
 
-    sent = ScorerFile.named(given) if isinstance(given, str) else given
-    function = sent.load() if isinstance(sent, ScorerFile) else sent
+    sent = FunctionFile.named(given) if isinstance(given, str) else given
+    function = sent.load() if isinstance(sent, FunctionFile) else sent
     if not callable(function) or not math.isfinite(pass_at):
         raise Invalid("a scorer is a function that takes the evidence, and pass_at a finite number")
     source = None

@@ -13,6 +13,7 @@ from ...domain.errors import Invalid, TooLarge
 from ...domain.events import Json
 
 _TAG = "tag:yaml.org,2002:"
+_NODE_BYTES = 8
 
 
 def read_file(path: Path | Traversable) -> Any:
@@ -41,7 +42,7 @@ def _parse_yaml(raw: bytes) -> Any:
         root = yaml.compose(raw)
         if root is None:
             return None
-        _keep_as_typed(root, [limits.LARGE_BODY])
+        _keep_as_typed(root, {})
         value = yaml.constructor.construct_document(root)
     except RecursionError:
         raise Invalid("the file is nested too deeply, or an alias refers to itself") from None
@@ -60,20 +61,18 @@ def _parse_yaml(raw: bytes) -> Any:
     return value
 
 
-def _keep_as_typed(node: Any, room: list[int]) -> None:
-    """Keys and dates stay the text that was typed, and aliases cannot outgrow the limit."""
+def _keep_as_typed(node: Any, weights: dict[int, int]) -> int:
+    """Keys and dates stay the text that was typed. Gives the size with aliases written out."""
+    if id(node) in weights:
+        return weights[id(node)]
     line = node.start_mark.line + 1
-    # Visiting is the cost to bound here: a value weighs at least what its visit does.
-    room[0] -= len(node.value) + 8
-    if room[0] < 0:
-        raise TooLarge(f"with its aliases the file is over {limits.LARGE_BODY // limits.MIB} MiB")
     if node.id == "scalar":
         text = node.value
         if node.tag in (f"{_TAG}timestamp", f"{_TAG}value"):
             node.tag = f"{_TAG}str"
         elif node.tag == f"{_TAG}int" and re.match(r"[-+]?0[0-9_]", text):
             raise Invalid(f"line {line}: {text} would lose its leading zero; put it in quotes")
-        return
+        return len(text) + _NODE_BYTES
     children: list[Any] = node.value
     if node.id == "mapping":
         for key, _ in children:
@@ -82,5 +81,7 @@ def _keep_as_typed(node: Any, room: list[int]) -> None:
             if key.tag != f"{_TAG}merge":
                 key.tag = f"{_TAG}str"
         children = [part for pair in children for part in pair]
-    for child in children:
-        _keep_as_typed(child, room)
+    weights[id(node)] = _NODE_BYTES + sum(_keep_as_typed(child, weights) for child in children)
+    if weights[id(node)] > limits.LARGE_BODY:
+        raise TooLarge(f"with its aliases the file is over {limits.LARGE_BODY // limits.MIB} MiB")
+    return weights[id(node)]

@@ -126,5 +126,3 @@ class Attempt:
 
     def codes(self):
         return [finding["code"] for finding in ok(self.prepare())["preflightReport"]["findings"]]
-
-
