@@ -16,6 +16,9 @@ lint: .venv/lints
 	$(BIN)/pyright
 	$(BIN)/lint-imports
 
+wheel: .venv/tests
+	.ci/wheel
+
 # Third-party clients, readers and rivals, apart from the product.
 peers: .venv-peers/installed
 
