@@ -2,9 +2,12 @@
 
 import logging
 import re
+from collections.abc import Generator
+from contextlib import contextmanager
 
 import orjson
 
+from ..domain.errors import SealbookError, Unreadable
 from ..domain.events import timestamp
 
 _SECRETS = re.compile(
@@ -31,12 +34,24 @@ class JsonLines(logging.Formatter):
         return orjson.dumps(line).decode()
 
 
-def log_as_json(level: int) -> None:
-    """`level` is for Sealbook's own records. Libraries' count from warnings on."""
+@contextmanager
+def logged_as_json(level: str) -> Generator[None]:
+    """A server's life, and how it ends. `level` is for Sealbook's own records."""
     handler = logging.StreamHandler()
     handler.setFormatter(JsonLines())
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
-    logging.getLogger("sealbook").setLevel(level)
+    logging.captureWarnings(True)
+    log = logging.getLogger("sealbook")
+    log.setLevel(level.upper())
+    try:
+        yield
+    except SealbookError as error:
+        log.error("cannot serve: %s", error)
+        raise SystemExit(2 if isinstance(error, Unreadable) else 1) from None
+    except Exception:
+        log.exception("the server failed")
+        raise SystemExit(1) from None
+    log.info("stopped")
 
 
 def _scrubbed(text: str) -> str:

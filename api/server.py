@@ -1,6 +1,7 @@
 """Runs the HTTP server on an engine, with the work that goes on beside it."""
 
 import asyncio
+import logging
 import socket
 from collections.abc import Callable
 
@@ -17,6 +18,8 @@ from .rest.step_protocol import StepProtocol
 
 # Longer than clients keep a connection idle, so that it is never closed under a request.
 _KEEP_ALIVE_S = 120
+
+log = logging.getLogger(__name__)
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -64,6 +67,7 @@ class Server(uvicorn.Server):
 
     async def until_stopped(self, on_ready: Callable[[], None]) -> None:
         self._listener.listen(self.config.backlog)
+        log.info("serving on %s", self.url)
         on_ready()
         upkeep = [asyncio.create_task(work(self._engine)) for work in (keep_up, keep_judging)]
         try:
@@ -71,6 +75,10 @@ class Server(uvicorn.Server):
         finally:
             for task in upkeep:
                 task.cancel()
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        log.info("stopping, with %d requests under way", len(self.server_state.tasks))
+        await super().shutdown(sockets)
 
     def handle_exit(self, sig: int, frame: object) -> None:
         # The stock handler raises the signal again, before the store and workers are closed.

@@ -15,6 +15,9 @@ if TYPE_CHECKING:
     from ...engine.audit.report import Report
 
 Key = Annotated[Path | None, typer.Option(description="The signing.pub that you trust.")]
+Cluster = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", description="A Dask scheduler to do the work.")
+]
 
 _EXITS = {"verified": 0, "failed": 1, "untrusted": 3}
 
@@ -31,6 +34,7 @@ def verify(
     jobs: Annotated[
         int, typer.Option(ge=1, description="Processes that replay a large journal.")
     ] = 2,
+    cluster: Cluster = None,
     as_json: AsJson = False,
     data: Data = DEFAULT_DATA,
 ) -> None:
@@ -55,7 +59,7 @@ def verify(
     trusted = read_verifier_key(key) if key else None
     earlier = read_checkpoint(since) if since else None
     with progress_bar("Verifying") as show:
-        report = uvloop.run(run(Audit(trusted, earlier, study, jobs - 1, on_progress=show)))
+        report = uvloop.run(run(Audit(trusted, earlier, study, jobs - 1, cluster, show)))
     print_json(report.summary()) if as_json else say(audit_text(report))
     raise typer.Exit(_EXITS[report.status])
 

@@ -11,7 +11,9 @@ from typing import TYPE_CHECKING, Annotated, Any, cast
 import typer
 
 from ...domain.errors import Invalid
+from .auditing import Cluster
 from .common import DEFAULT_DATA, AsJson, Data, print_json, say
+from .progress import progress_bar
 
 if TYPE_CHECKING:
     from ...domain.rescoring import RescoreView
@@ -39,6 +41,7 @@ def rescore(
     until: Annotated[str | None, _option("Only those sealed before this time.")] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", description="Store nothing.")] = False,
     processes: Annotated[int | None, _option("Else one for each core.", ge=1)] = None,
+    cluster: Cluster = None,
     as_json: AsJson = False,
     data: Data = DEFAULT_DATA,
 ) -> None:
@@ -46,9 +49,6 @@ def rescore(
 
     No agent and no handler runs, and earlier scores stay. Run it again to resume.
     """
-    from rich.console import Console
-    from rich.progress import MofNCompleteColumn, Progress
-
     from ...engine.research.reader import open
     from ...engine.store.folder import Folder
 
@@ -67,23 +67,21 @@ def rescore(
         "label": label,
         "since": since,
         "until": until,
+        "cluster": cluster,
     }
     options: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
-    console = Console(stderr=True)
-    columns = *Progress.get_default_columns(), MofNCompleteColumn()
     with (
         # What a scorer prints must not end up in the report.
         _printing_to_stderr(),
         open(bundle or data) as book,
-        Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar,
+        progress_bar("Rescoring") as show,
     ):
-        task = bar.add_task("Rescoring", total=None)
         view = book.rescore(
             scorer,
             pass_at=pass_at,
             dry_run=dry_run,
             processes=processes,
-            on_progress=lambda done, selected: bar.update(task, completed=done, total=selected),
+            on_progress=show,
             **options,
         )
     if as_json:

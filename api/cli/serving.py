@@ -1,7 +1,7 @@
 """`sealbook serve`."""
 
 import gc
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 import uvloop
@@ -12,11 +12,15 @@ JudgeUrl = Annotated[
     str | None,
     typer.Option(
         envvar="SEALBOOK_JUDGE_URL",
-        description="An OpenAI-compatible endpoint for rubrics. Its key is read from SEALBOOK_JUDGE_KEY.",
+        description="An OpenAI-compatible endpoint for rubrics. Its key is SEALBOOK_JUDGE_KEY.",
     ),
 ]
 JudgeModel = Annotated[
     str | None, typer.Option(envvar="SEALBOOK_JUDGE_MODEL", description="The judge's model.")
+]
+LogLevel = Annotated[
+    Literal["info", "warning", "error"],
+    typer.Option(envvar="SEALBOOK_LOG_LEVEL", description="For the JSON log on standard error."),
 ]
 
 
@@ -28,6 +32,7 @@ def serve(
     empty: Annotated[bool, typer.Option("--empty", description="No starter library.")] = False,
     judge_url: JudgeUrl = None,
     judge_model: JudgeModel = None,
+    log_level: LogLevel = "info",
     data: Data = DEFAULT_DATA,
 ) -> None:
     """Serve the API and the console. A new store gets the starter library."""
@@ -35,6 +40,7 @@ def serve(
     from ...engine.judge import Judge
     from ...engine.starter.install import offer_starter_library
     from ..console.passes import sign_in_link
+    from ..logs import logged_as_json
     from ..server import Server, listen
 
     async def run() -> None:
@@ -51,5 +57,5 @@ def serve(
             )
             await server.until_stopped(lambda: say(greeting))
 
-    with listen(host, port) as listener:
+    with logged_as_json(log_level), listen(host, port) as listener:
         uvloop.run(run())

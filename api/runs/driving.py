@@ -3,13 +3,13 @@
 import asyncio
 import shlex
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Literal
 
 from rich.console import Console
-from rich.progress import MofNCompleteColumn, Progress
 from rich.prompt import Prompt
 
 from ...client import AsyncClient
@@ -22,6 +22,7 @@ from ...domain.errors import Conflict, Invalid
 from ...domain.lessons import Decision
 from ...engine.store.folder import Folder
 from ..cli.common import print_json, say
+from ..cli.progress import progress_bar
 from ..cli.report_text import study_text
 from ..rest.access import is_loopback
 from .agents import AgentSettings, open_agent
@@ -90,24 +91,23 @@ def drive(url: str, key: str, settings: AgentSettings, job: Job, *, as_json: boo
 
 class _Bars(Watcher):
     def __init__(self) -> None:
-        columns = *Progress.get_default_columns(), MofNCompleteColumn()
-        self.progress = Progress(*columns, console=Console(stderr=True), redirect_stdout=False)
+        self._bar = ExitStack()
 
     def begin(self, stage: str, episodes: int) -> None:
-        self._bar = self.progress.add_task(stage, total=episodes)
-        self.progress.start()
+        self._done, self._episodes = 0, episodes
+        self._bar.callback(lambda: say(f"{stage}: {self._done} of {episodes}", error=True))
+        self._show = self._bar.enter_context(progress_bar(stage))
+        self._show(0, episodes)
 
     def advance(self) -> None:
-        self.progress.advance(self._bar)
+        self._done += 1
+        self._show(self._done, self._episodes)
 
     def warn(self, message: str) -> None:
         say(f"warning: {message}", error=True)
 
     def end(self) -> None:
-        if self.progress.live.is_started:
-            self.progress.stop()
-            for bar in self.progress.task_ids:
-                self.progress.remove_task(bar)
+        self._bar.close()
 
     def __enter__(self) -> "_Bars":
         return self
@@ -127,7 +127,7 @@ async def _review(
     say(lesson_text(lesson), error=True)
     choices = ["approve", "reject", "leave"]
     try:
-        choice = Prompt.ask("Your decision", choices=choices, console=bars.progress.console)
+        choice = Prompt.ask("Your decision", choices=choices, console=Console(stderr=True))
     except EOFError:
         return "wait"
     if choice == "leave":

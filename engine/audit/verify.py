@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Callable
 from concurrent.futures import Executor
-from contextlib import AbstractContextManager, closing
+from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
 
@@ -38,7 +38,8 @@ class Audit(NamedTuple):
     study: int | None = None
     helpers: int = 0
     """How many workers replay beside this process, where there is much to replay."""
-    executor: Callable[[int], AbstractContextManager[Executor]] = process_pool
+    cluster: str | None = None
+    """The address of a Dask scheduler, whose workers then replay everything."""
     on_progress: Callable[[int, int], None] = lambda replayed, sessions: None
 
 
@@ -108,7 +109,7 @@ async def _replay(bench: Bench, survey: Survey, audit: Audit, report: Report) ->
             audit.on_progress(report.checked["sessions"], len(sessions))
 
     if is_large and audit.helpers:
-        with audit.executor(audit.helpers) as executor:
+        with process_pool(audit.helpers) as executor:
             await asyncio.gather(replay_on(executor), replay_on(None))
     else:
         await replay_on(None)
