@@ -38,8 +38,9 @@ def campaign(
 ) -> Outcome:
     """One node on SQLite, or two on the cluster."""
     database = cluster and cluster.new_database()
-    options = ("--empty", *(("--database", database) if database else ()))
-    nodes = [Server(folder, *options, env=env) for _ in range(2 if cluster else 1)]
+    nodes = [
+        Server(folder, "--empty", env=env, database=database) for _ in range(2 if cluster else 1)
+    ]
     pick, history, over, done = random.Random(seed), History(), threading.Event(), Counter[str]()
     with ExitStack() as running:
         for node in nodes:
@@ -61,7 +62,7 @@ def campaign(
         for client in clients:
             client.join()
         problems = list(check_history(nodes[-1], history))
-    return Outcome(done, history, problems + list(check_store(nodes[0], database, history)))
+    return Outcome(done, history, problems + list(check_store(nodes[0], history)))
 
 
 def _await_progress(history: History) -> None:

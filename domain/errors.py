@@ -35,5 +35,9 @@ class Unavailable(SealbookError):
     status = 503
 
 
+class DatabaseLost(Unavailable):
+    """The one exception: if it went away during a commit, the message says that this is unknown."""
+
+
 class Unreadable(SealbookError):
     """Stored data that this release cannot make sense of."""

@@ -2,9 +2,10 @@
 
 import asyncio
 from collections.abc import AsyncGenerator
-from contextlib import AsyncExitStack, asynccontextmanager, closing
+from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 
+from ..domain.errors import Unreadable
 from ..domain.events import Head, Json
 from ..sandbox.pool import Sandbox
 from .judge import Judge
@@ -49,13 +50,16 @@ class Engine:
 
 @asynccontextmanager
 async def open_engine(
-    path: Path, sandbox: Sandbox | None = None, judge: Judge | None = None
+    path: Path,
+    sandbox: Sandbox | None = None,
+    judge: Judge | None = None,
+    *,
+    database: str | None = None,
 ) -> AsyncGenerator[Engine]:
     """Opens a store for writing, and creates it where there is none."""
-    folder, sandbox = Folder(path), sandbox or Sandbox()
+    folder, sandbox = Folder(path, database), sandbox or Sandbox()
     async with AsyncExitStack() as parts:
-        with folder.setting_up():
-            recorder = parts.enter_context(closing(Recorder(folder.journal)))
+        with folder.setting_up(parts) as recorder:
             engine = Engine(folder, recorder, sandbox, judge or Judge.configured())
             parts.push_async_callback(engine.close)
             await parts.enter_async_context(sandbox)
@@ -69,6 +73,11 @@ async def _set_up(engine: Engine) -> None:
     folder, recorder = engine.folder, engine.recorder
     await bring_up_to_date(recorder, engine.journal)
     if recorder.last_position(log.LOG) < 0:
+        if folder.database and folder.verifier_key.exists():
+            raise Unreadable(
+                f"the database is empty, but {folder.path} holds the keys of a journal; "
+                "check the URL, import that journal, or name a new folder with --data"
+            )
         folder.checkpoint.unlink(missing_ok=True)
         await _admit_operator(engine, "first operator", log.new_log(folder))
     elif is_copy(recorder.views) and not folder.operator_key.exists():

@@ -13,7 +13,8 @@ import uvloop
 
 from ..sandbox.pool import Sandbox
 from .scenarios.catalog import Catalog
-from .store.recorder import Place, Recorder
+from .store.place import Place
+from .store.recorder import Recorder
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")

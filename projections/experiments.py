@@ -201,4 +201,4 @@ def pinned_by(run_id: str) -> Select[*tuple[Any, ...]]:
 def states(db: Connection, table: Table, **wanted: object) -> dict[str, int]:
     """How many executions or results are in each state."""
     query = select(table.c.state, func.count()).filter_by(**wanted).group_by(table.c.state)
-    return dict(db.execute(query).all())
+    return dict(db.execute(query.order_by(table.c.state)).all())

@@ -24,7 +24,7 @@ from ..domain import likeness, scenario
 from ..domain.errors import NotFound
 from ..domain.events import Event, Json
 from .paging import id_counter
-from .tables import AnyRow, Words, key, metadata
+from .tables import AnyRow, Keywords, key, metadata
 
 lessons = Table(
     "view_lessons",
@@ -34,7 +34,7 @@ lessons = Table(
     Column("version", BigInteger),
     # As JSON, which keeps any text exactly: all that no query looks into.
     Column("content", Text),
-    Column("audience", Words),
+    Column("audience", Keywords),
     Column("status", Text),
     Column("withheld", Boolean),
     # The position of the last edit or review. Feedback before it is shown, but weighs no more.

@@ -34,10 +34,16 @@ for _view in (
 
 _REVISION = 1
 """Raise it when a view is filled differently. A change of columns is noticed without it."""
-_SHAPE = [
-    [t.name, *t.c.keys(), *sorted(str(i.name) for i in t.indexes)] for t in metadata.sorted_tables
-]
-SCHEMA = digest_of(repr((_REVISION, _SHAPE)).encode())
+
+
+def _shape(tables: MetaData) -> list[list[str]]:
+    return sorted(
+        [table.name, *table.c.keys(), *sorted(str(index.name) for index in table.indexes)]
+        for table in tables.tables.values()
+    )
+
+
+SCHEMA = digest_of(repr((_REVISION, _shape(metadata))).encode())
 
 _APPLIED = select(progress.c.leaves).where(progress.c.schema == SCHEMA)
 _ADVANCE = progress.update()
@@ -64,11 +70,20 @@ def are_usable(db: Connection) -> bool:
     return present >= metadata.tables.keys() and applied(db) is not None
 
 
-def reset(db: Connection) -> None:
-    """Replaces whatever views there are with empty ones."""
+def have_shape(db: Connection) -> bool:
+    """Whether the tables are this release's, whatever their rows."""
+    return _shape(_found(db)) == _shape(metadata) and applied(db) is not None
+
+
+def _found(db: Connection) -> MetaData:
     found = MetaData()
     found.reflect(db, only=lambda name, _: name.startswith("view_"))
-    found.drop_all(db)
+    return found
+
+
+def reset(db: Connection) -> None:
+    """Replaces whatever views there are with empty ones."""
+    _found(db).drop_all(db)
     metadata.create_all(db)
     db.execute(progress.insert(), {"schema": SCHEMA, "leaves": 0})
 

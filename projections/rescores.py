@@ -127,6 +127,7 @@ def flip(row: AnyRow, result: Json | None = None) -> Flip:
 def versions_in(db: Connection, selection: Json) -> list[AnyRow]:
     """The scenario and version of the selected attempts. Both are null for an unlisted one."""
     query = select(attempts.c.scenario_id, attempts.c.scenario_version).distinct()
+    query = query.order_by(*(column.nulls_first() for column in query.selected_columns))
     return list(db.execute(query.where(attempts.c.source == "verified", *_conditions(selection))))
 
 
@@ -135,7 +136,8 @@ def has_scenario(db: Connection, scenario_id: int) -> bool:
 
 
 def scenarios_with(db: Connection, version: int) -> list[int]:
-    return list(db.scalars(select(versions.c.scenario_id).filter_by(version=version)))
+    query = select(versions.c.scenario_id).filter_by(version=version)
+    return list(db.scalars(query.order_by(versions.c.scenario_id)))
 
 
 def _beside(selection: Json, scorer: str) -> Select[*tuple[Any, ...]]:

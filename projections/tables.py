@@ -15,9 +15,14 @@ from sqlalchemy import (
     TypeDecorator,
 )
 
+from ..domain.events import digest_of
+
 AnyRow = Row[*tuple[Any, ...]]
 
 metadata = MetaData()
+
+_LONGEST_KEY = 400
+_BYTEWISE = Text().with_variant(Text(collation="C"), "postgresql")
 
 
 class Words(TypeDecorator[str]):
@@ -28,6 +33,16 @@ class Words(TypeDecorator[str]):
 
     def process_bind_param(self, value: str | None, dialect: object) -> str | None:
         return value and value.replace("\0", "\ufffd")
+
+
+class Keywords(Words):
+    """Users' text that is only ever matched whole. PostgreSQL indexes no long value."""
+
+    cache_ok = True
+
+    def process_bind_param(self, value: str | None, dialect: object) -> str | None:
+        words = super().process_bind_param(value, dialect)
+        return digest_of(words.encode()) if words and len(words) > _LONGEST_KEY else words
 
 
 def key(name: str, kind: Any = BigInteger) -> Column[Any]:
@@ -50,7 +65,7 @@ scenarios = Table(
     Column("deleted", Boolean),
 )
 
-scenario_tags = Table("view_scenario_tags", metadata, key("scenario_id"), key("tag", Words))
+scenario_tags = Table("view_scenario_tags", metadata, key("scenario_id"), key("tag", Keywords))
 
 versions = Table(
     "view_versions",
@@ -115,7 +130,7 @@ attempts = Table(
 scores = Table(
     "view_scores",
     metadata,
-    key("scorer", Text),
+    key("scorer", _BYTEWISE),
     key("attempt_id"),
     Column("settled", Boolean),
     Column("passed", Boolean),

@@ -23,4 +23,4 @@ HANDLERS = {events.SPANS_RECEIVED: _received}
 def span_leaves(db: Connection, trace_id: str | None) -> dict[str, int]:
     """By span id, the leaf that brought it."""
     query = select(spans.c.span_id, spans.c.leaf).where(spans.c.trace_id == trace_id)
-    return dict(db.execute(query).all())
+    return dict(db.execute(query.order_by(spans.c.span_id)).all())

@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+from harness.postgres import Cluster, programs
 from harness.server import SHARED, Server
 from support.retail import play_retail
 
@@ -21,16 +22,40 @@ for name in [name for name in os.environ if name.startswith(("SEALBOOK_", "OPENA
     del os.environ[name]
 
 
+def pytest_addoption(parser):
+    parser.addoption(
+        "--postgres", action="store_true", help="put `server` and `own_server` on PostgreSQL"
+    )
+
+
 @pytest.fixture(scope="session")
-def server(tmp_path_factory):
+def cluster():
+    """Shared, so a test that stops it must start it again."""
+    if not programs():
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(
+            "PostgreSQL's initdb is not installed"
+        )
+    with Cluster() as running:
+        yield running
+
+
+def _chosen_database(request):
+    if request.config.getoption("--postgres"):
+        return request.getfixturevalue("cluster").new_database()
+    return None
+
+
+@pytest.fixture(scope="session")
+def server(tmp_path_factory, request):
     """Shared, so a test must not count on ids, on whole lists, or on stopping it."""
-    with Server(tmp_path_factory.mktemp("shared") / "data", "--empty") as running:
+    data = tmp_path_factory.mktemp("shared") / "data"
+    with Server(data, "--empty", database=_chosen_database(request)) as running:
         yield running
 
 
 @pytest.fixture
-def own_server(tmp_path):
-    with Server(tmp_path / "data", "--empty") as running:
+def own_server(tmp_path, request):
+    with Server(tmp_path / "data", "--empty", database=_chosen_database(request)) as running:
         yield running
 
 

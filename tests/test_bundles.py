@@ -23,7 +23,7 @@ from sealbook.domain.errors import Invalid
 from sealbook.domain.notes import Checkpoint
 from sealbook.engine.audit import verify as verifying
 from sealbook.engine.bundles.reading import open_bundle
-from sealbook.engine.store.recorder import Recorder
+from sealbook.engine.store.folder import Folder
 from sealbook.sandbox.pool import Sandbox
 from support import second_verifier
 from support.audits import Auditor, export, public_key
@@ -217,7 +217,7 @@ def test_exports_and_audits_are_consistent_while_the_store_is_written(own_server
             session.step(), session.step(), session.submit()
 
     async def audit_the_store():
-        with closing(Recorder(own_server.data / "journal.db")) as recorder:
+        with closing(Folder(own_server.data).open()) as recorder:
             async with Sandbox() as sandbox:
                 return [await verifying.verify(recorder, sandbox) for _ in range(2)]
 
@@ -331,7 +331,7 @@ def test_a_restored_older_copy_goes_on_as_a_new_log(own_server, run, tmp_path, c
         assert sealbook("backup", copy, "--data", data).returncode == 0
         assert copy.stat().st_mode & 0o077 == 0
     else:
-        with closing(Recorder(data / "journal.db")) as recorder:
+        with closing(Folder(data).open()) as recorder:
             recorder.copy_to(copy)
     end(play(own_server), "failed")
     late = checkpoint_of(own_server)

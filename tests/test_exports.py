@@ -13,7 +13,7 @@ from harness.server import Server
 from sealbook.domain.errors import Invalid, NotFound
 from sealbook.engine.exports.writing import write_export
 from sealbook.engine.scenarios.catalog import Catalog
-from sealbook.engine.store.recorder import Recorder
+from sealbook.engine.store.folder import Folder
 from support.hue_worlds import WorldRun, publish_world
 from support.worlds import Play, ok, publish, scenario
 
@@ -75,7 +75,7 @@ def played(tmp_path_factory):
         run = WorldRun(server, publish_world(server))
         run.act("list_orders")
         ok(run.finish())
-    with closing(Recorder(server.data / "journal.db")) as recorder:
+    with closing(Folder(server.data).open()) as recorder:
         yield SimpleNamespace(
             export=lambda kind, out, ids=None: write_export(
                 recorder, Catalog(recorder), ids, kind, out

@@ -9,7 +9,7 @@ from sealbook.domain.scoring import attempt_stream
 from sealbook.engine.analysis import lull
 from sealbook.engine.analysis.failure_steps import failure_step_of
 from sealbook.engine.core import open_engine
-from sealbook.engine.store.recorder import Recorder
+from sealbook.engine.store.folder import Folder
 from support.worlds import Play, ok, play, publish, scenario, verified
 
 TOOLS = {"set": "Object.assign(state, input);", "break": "throw new Error('no');"}
@@ -37,7 +37,7 @@ def act(session, changes):
 
 
 def located(server, attempt_id):
-    with closing(Recorder(server.data / "journal.db")) as recorder:
+    with closing(Folder(server.data).open()) as recorder:
         events = recorder.stream(attempt_stream(attempt_id))
         return [event.fields() for event in events if event.type == LOCATED]
 

@@ -8,7 +8,7 @@ import typer
 import uvloop
 
 from .audit_text import audit_text
-from .common import DEFAULT_DATA, AsJson, Data, on_engine, print_json, say
+from .common import DEFAULT_DATA, AsJson, Data, Database, on_engine, print_json, say
 from .progress import progress_bar
 
 if TYPE_CHECKING:
@@ -37,6 +37,7 @@ def verify(
     cluster: Cluster = None,
     as_json: AsJson = False,
     data: Data = DEFAULT_DATA,
+    database: Database = None,
 ) -> None:
     """Check a bundle or the store against its signature, and run every step and check again.
 
@@ -45,15 +46,13 @@ def verify(
     """
     from ...engine.audit.verify import Audit, verify, verify_bundle
     from ...engine.store.folder import Folder, read_checkpoint, read_verifier_key
-    from ...engine.store.recorder import Recorder
     from ...sandbox.pool import Sandbox
 
     async def run(audit: Audit) -> "Report":
         async with Sandbox(workers=1) as sandbox:
             if bundle:
                 return await verify_bundle(bundle, sandbox, audit)
-            Folder(data).require_journal()
-            with closing(Recorder(Folder(data).journal)) as recorder:
+            with closing(Folder(data, database).open()) as recorder:
                 return await verify(recorder, sandbox, audit)
 
     trusted = read_verifier_key(key) if key else None
@@ -64,9 +63,9 @@ def verify(
     raise typer.Exit(_EXITS[report.status])
 
 
-def rebuild(as_json: AsJson = False, data: Data = DEFAULT_DATA) -> None:
+def rebuild(as_json: AsJson = False, data: Data = DEFAULT_DATA, database: Database = None) -> None:
     """Build every view again from the journal. A server may be running."""
     from ...engine.store.rebuild import rebuild
 
-    events = on_engine(data, lambda engine: rebuild(engine.recorder, engine.journal))
+    events = on_engine(data, database, lambda engine: rebuild(engine.recorder, engine.journal))
     print_json({"events": events}) if as_json else say(f"Rebuilt the views from {events} events")

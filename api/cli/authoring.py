@@ -10,7 +10,7 @@ import uvloop
 
 from ...domain.errors import Conflict, Invalid, TooLarge
 from ...domain.events import Json
-from .common import DEFAULT_DATA, AsJson, Data, on_engine, print_json, say
+from .common import DEFAULT_DATA, AsJson, Data, Database, on_engine, print_json, say
 
 if TYPE_CHECKING:
     from ...engine.core import Engine
@@ -18,12 +18,13 @@ if TYPE_CHECKING:
 Files = Annotated[list[Path], typer.Argument(description="Scenarios in JSON or YAML.")]
 
 
-def check(files: Files, as_json: AsJson = False, data: Data = DEFAULT_DATA) -> None:
+def check(
+    files: Files, as_json: AsJson = False, data: Data = DEFAULT_DATA, database: Database = None
+) -> None:
     """Try scenarios as publishing would, and store nothing."""
     from ...engine.scenarios.catalog import Catalog
     from ...engine.scenarios.rehearsal import rehearse
     from ...engine.store.folder import Folder
-    from ...engine.store.recorder import Recorder
     from ...sandbox.pool import Sandbox
 
     async def run() -> bool:
@@ -33,8 +34,7 @@ def check(files: Files, as_json: AsJson = False, data: Data = DEFAULT_DATA) -> N
             async def rehearsed(fields: Json) -> Json:
                 catalog = None
                 if "environment_version_id" in fields:
-                    Folder(data).require_journal()
-                    catalog = Catalog(parts.enter_context(closing(Recorder(Folder(data).journal))))
+                    catalog = Catalog(parts.enter_context(closing(Folder(data, database).open())))
                 result = await rehearse(sandbox, fields, catalog)
                 return {"warnings": result.warnings, "baseline": result.baseline}
 
@@ -43,7 +43,9 @@ def check(files: Files, as_json: AsJson = False, data: Data = DEFAULT_DATA) -> N
     raise typer.Exit(0 if uvloop.run(run()) else 1)
 
 
-def publish(files: Files, as_json: AsJson = False, data: Data = DEFAULT_DATA) -> None:
+def publish(
+    files: Files, as_json: AsJson = False, data: Data = DEFAULT_DATA, database: Database = None
+) -> None:
     """Publish scenarios as the operator. A known slug gets a new version."""
     from ...engine.receipts import Call
     from ...engine.scenarios.publishing import publish_by_slug
@@ -55,7 +57,7 @@ def publish(files: Files, as_json: AsJson = False, data: Data = DEFAULT_DATA) ->
 
         return await _each(files, published, as_json)
 
-    raise typer.Exit(0 if on_engine(data, run, create=True) else 1)
+    raise typer.Exit(0 if on_engine(data, database, run, create=True) else 1)
 
 
 async def _each(

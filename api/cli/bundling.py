@@ -9,7 +9,7 @@ import typer
 
 from ...domain.errors import Invalid
 from .auditing import Key
-from .common import DEFAULT_DATA, AsJson, Data, on_engine, print_json, say
+from .common import DEFAULT_DATA, AsJson, Data, Database, on_engine, print_json, say
 from .progress import progress_bar
 
 if TYPE_CHECKING:
@@ -33,6 +33,7 @@ def export(
     ] = None,
     as_json: AsJson = False,
     data: Data = DEFAULT_DATA,
+    database: Database = None,
 ) -> None:
     """Write a signed bundle, or files for other tools. A server may be running."""
     from ...domain.export_request import Export
@@ -47,24 +48,28 @@ def export(
         raise Invalid("--bundle converts to another --format; only a store can sign a bundle")
     with _writing(out, data), progress_bar("Exporting"):
         if format == "journal":
-            written = on_engine(data, lambda engine: _write_bundle(engine, request, out))
+            written = on_engine(data, database, lambda engine: _write_bundle(engine, request, out))
         else:
-            with _reading(data, bundle) as recorder:
+            with _reading(data, database, bundle) as recorder:
                 written = {"files": list(map(str, convert(recorder.as_of_now(), request, out)))}
     print_json(written) if as_json else say(f"Wrote {', '.join(written['files'])}")
 
 
 def import_(
-    bundle: Path, key: Key = None, as_json: AsJson = False, data: Data = DEFAULT_DATA
+    bundle: Path,
+    key: Key = None,
+    as_json: AsJson = False,
+    data: Data = DEFAULT_DATA,
+    database: Database = None,
 ) -> None:
-    """Restore a whole bundle into a new data folder. It goes on as a new log that cites the old."""
+    """Restore a whole bundle into a new store. It goes on as a new log that cites the old."""
     from ...engine.bundles.restoring import import_bundle
     from ...engine.store.folder import Folder, read_verifier_key
 
-    folder = Folder(data)
+    folder = Folder(data, database)
     with progress_bar("Importing"):
         events, old = import_bundle(bundle, folder, read_verifier_key(key) if key else None)
-        new = on_engine(data, lambda engine: engine.signer.checkpoint())
+        new = on_engine(data, database, lambda engine: engine.signer.checkpoint())
     if as_json:
         return print_json({"events": events, "log": new.log, "continues": old.log})
     return say(
@@ -73,11 +78,13 @@ def import_(
     )
 
 
-def backup(file: Path, as_json: AsJson = False, data: Data = DEFAULT_DATA) -> None:
+def backup(
+    file: Path, as_json: AsJson = False, data: Data = DEFAULT_DATA, database: Database = None
+) -> None:
     """Copy the journal to one file, which restores as journal.db. A server may be running."""
     from ...engine.bundles.restoring import back_up
 
-    with _writing(file, data), _reading(data) as recorder:
+    with _writing(file, data), _reading(data, database) as recorder:
         events = back_up(recorder, file)
     if as_json:
         return print_json({"events": events, "file": str(file)})
@@ -97,17 +104,15 @@ async def _write_bundle(engine: "Engine", request: "Export", out: Path) -> dict[
 
 
 @contextmanager
-def _reading(data: Path, bundle: Path | None = None) -> "Generator[Recorder]":
+def _reading(data: Path, database: str | None, bundle: Path | None = None) -> "Generator[Recorder]":
     from ...engine.bundles.reading import open_bundle
     from ...engine.store.folder import Folder
-    from ...engine.store.recorder import Recorder
 
     if bundle:
         with open_bundle(bundle) as opened:
             yield opened.recorder
     else:
-        Folder(data).require_journal()
-        with closing(Recorder(Folder(data).journal)) as recorder:
+        with closing(Folder(data, database).open()) as recorder:
             yield recorder
 
 

@@ -16,22 +16,34 @@ Result = TypeVar("Result")
 
 DEFAULT_DATA = Path("sealbook-data")
 Data = Annotated[Path, typer.Option(envvar="SEALBOOK_DATA", description="The data folder.")]
+Database = Annotated[
+    str | None,
+    typer.Option(
+        envvar="SEALBOOK_DATABASE",
+        metavar="URL",
+        description="PostgreSQL, in place of the folder's SQLite file.",
+    ),
+]
 AsJson = Annotated[bool, typer.Option("--json", description="Print JSON.")]
 
 
 def on_engine(
-    data: Path, command: "Callable[[Engine], Awaitable[Result]]", *, create: bool = False
+    data: Path,
+    database: str | None,
+    command: "Callable[[Engine], Awaitable[Result]]",
+    *,
+    create: bool = False,
 ) -> Result:
     # Commands import the engine as they run, which keeps `--help` quick.
     from ...engine.core import open_engine
     from ...engine.store.folder import Folder
 
     async def run() -> Result:
-        async with open_engine(data) as engine:
+        async with open_engine(data, database=database) as engine:
             return await command(engine)
 
     if not create:
-        Folder(data).require_journal()
+        Folder(data, database).require_journal()
     return uvloop.run(run())
 
 

@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from ...domain.errors import SealbookError, Unreadable
+from ...domain.errors import DatabaseLost, SealbookError, Unreadable
 from . import keys
 from .auditing import rebuild, verify
 from .authoring import check, publish
@@ -36,4 +36,4 @@ def main() -> None:
         app()
     except (SealbookError, sqlite3.DatabaseError) as error:
         say(f"error: {error}", error=True)
-        sys.exit(2 if isinstance(error, Unreadable | sqlite3.DatabaseError) else 1)
+        sys.exit(2 if isinstance(error, Unreadable | DatabaseLost | sqlite3.DatabaseError) else 1)

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from .common import DEFAULT_DATA, AsJson, Data, on_engine, print_json, say
+from .common import DEFAULT_DATA, AsJson, Data, Database, on_engine, print_json, say
 
 
 def report(
@@ -30,6 +30,7 @@ def report(
     ] = None,
     as_json: AsJson = False,
     data: Data = DEFAULT_DATA,
+    database: Database = None,
 ) -> None:
     """Print pass rates, the effect of memory and failure groups."""
     from ...domain.errors import Invalid
@@ -41,10 +42,10 @@ def report(
 
     filters, ks = Filters(scenario, version, split, agent, label, memory), k or DEFAULT_KS
     if study is None:
-        stats = on_engine(data, lambda engine: statistics(engine, filters, scorer, ks))
+        stats = on_engine(data, database, lambda engine: statistics(engine, filters, scorer, ks))
         print_json(stats) if as_json else say(stats_text(stats))
     elif filters != EVERYTHING:
         raise Invalid("--study reports every planned trial, so it takes no filter")
     else:
-        result = on_engine(data, lambda engine: report_study(engine, study, scorer, ks))
+        result = on_engine(data, database, lambda engine: report_study(engine, study, scorer, ks))
         print_json(result) if as_json else say(study_text(result))

@@ -12,7 +12,7 @@ import typer
 
 from ...domain.errors import Invalid
 from .auditing import Cluster
-from .common import DEFAULT_DATA, AsJson, Data, print_json, say
+from .common import DEFAULT_DATA, AsJson, Data, Database, print_json, say
 from .progress import progress_bar
 
 if TYPE_CHECKING:
@@ -44,6 +44,7 @@ def rescore(
     cluster: Cluster = None,
     as_json: AsJson = False,
     data: Data = DEFAULT_DATA,
+    database: Database = None,
 ) -> None:
     """Score sealed attempts again, and show which verdicts flip.
 
@@ -55,7 +56,7 @@ def rescore(
     # Or each full collection, and the one at exit, would walk all that was just imported.
     gc.freeze()
     if bundle is None:
-        Folder(data).require_journal()
+        Folder(data, database).require_journal()
     given = {
         "checks": checks and _read_checks(checks),
         "version": version,
@@ -73,7 +74,7 @@ def rescore(
     with (
         # What a scorer prints must not end up in the report.
         _printing_to_stderr(),
-        open(bundle or data) as book,
+        open(bundle or data, database) as book,
         progress_bar("Rescoring") as show,
     ):
         view = book.rescore(
@@ -89,7 +90,9 @@ def rescore(
     _show(view)
     if dry_run:
         return say("This was a dry run: nothing was stored.")
-    return say(f"Stored in {book.sidecar or data} under the scorer {view['scorer']}")
+    return say(
+        f"Stored in {book.sidecar or ('the database' if database else data)} under the scorer {view['scorer']}"
+    )
 
 
 @contextmanager

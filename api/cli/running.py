@@ -69,6 +69,7 @@ def run(
         typer.Option(envvar="SEALBOOK_KEY", description="Else the data folder's operator.key."),
     ] = None,
     data: Data = DEFAULT_DATA,
+    database: Annotated[str | None, typer.Option(hidden=True)] = None,
     as_json: AsJson = False,
 ) -> None:
     """Have a model or a Python function learn on train scenarios, then evaluate it in a study.

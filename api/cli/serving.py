@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 import typer
 import uvloop
 
-from .common import DEFAULT_DATA, Data, say
+from .common import DEFAULT_DATA, Data, Database, say
 
 JudgeUrl = Annotated[
     str | None,
@@ -34,6 +34,7 @@ def serve(
     judge_model: JudgeModel = None,
     log_level: LogLevel = "info",
     data: Data = DEFAULT_DATA,
+    database: Database = None,
 ) -> None:
     """Serve the API and the console. A new store gets the starter library."""
     from ...engine.core import open_engine
@@ -44,7 +45,8 @@ def serve(
     from ..server import Server, listen
 
     async def run() -> None:
-        async with open_engine(data, judge=Judge.configured(judge_url, judge_model)) as engine:
+        judge = Judge.configured(judge_url, judge_model)
+        async with open_engine(data, judge=judge, database=database) as engine:
             await offer_starter_library(engine, wanted=not empty)
             server = Server(engine, listener)
             # Full collections of all that start-up built were the step's worst latencies.

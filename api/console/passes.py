@@ -25,7 +25,7 @@ class Passes:
 
     def __init__(self, engine: Engine) -> None:
         self._keyring = engine.keyring
-        key = log.signing_key(engine.folder, engine.recorder.event(log.LOG, 0).fields())
+        key = log.signing_key(engine.folder)
         self._secret = blake3(key.private_bytes_raw(), derive_key_context=_PURPOSE).digest()
         # Cookies ignore ports, so two stores on one host would otherwise overwrite each other's.
         self.cookie_name = f"sealbook_{self._tag('name')[:8]}"

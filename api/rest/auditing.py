@@ -15,7 +15,7 @@ from ...domain.roles import Role
 from ...engine.audit.one_session import verify_session as audit_session
 from ...engine.bundles.other_formats import convert
 from ...engine.bundles.writing import bundle_chunks, record_export
-from ...engine.store.recorder import Place
+from ...engine.store.place import Place
 from .routing import Api, Routes
 
 routes = Routes("Auditing")

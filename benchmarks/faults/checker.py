@@ -36,9 +36,9 @@ def check_history(server: Server, history: History) -> Iterator[str]:
             yield f"{len(extra)} {name} were applied without an answer, or twice"
 
 
-def check_store(server: Server, database: str | None, history: History) -> Iterator[str]:
+def check_store(server: Server, history: History) -> Iterator[str]:
     """For when the servers have stopped."""
-    where = ("--data", server.data, *(("--database", database) if database else ()))
+    where, database = ("--data", server.data), server.database
     url = (
         database.replace("://", "+psycopg://", 1)
         if database

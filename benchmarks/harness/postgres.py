@@ -12,7 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Self
 
-from .server import descendants
+import psutil
 
 
 def programs() -> Path | None:
@@ -31,7 +31,8 @@ class Cluster:
         self._user = "nobody" if os.geteuid() == 0 else None
 
     def __enter__(self) -> Self:
-        self.folder = Path(tempfile.mkdtemp(prefix="sealbook-pg-"))
+        # On a disk, where /tmp may be in memory, and within reach of another user.
+        self.folder = Path(tempfile.mkdtemp(prefix="sealbook-pg-", dir="/var/tmp"))
         if self._user:
             shutil.chown(self.folder, self._user)
         with socket.create_server(("127.0.0.1", 0)) as free:
@@ -72,9 +73,11 @@ class Cluster:
         self.process.wait(timeout=60)
 
     def kill(self) -> None:
-        for pid in [self.process.pid, *descendants(self.process.pid)]:
-            with suppress(ProcessLookupError):
-                os.kill(pid, signal.SIGKILL)
+        # Stopped first, or it could start a process that is not in the list.
+        self.process.send_signal(signal.SIGSTOP)
+        for process in [*psutil.Process(self.process.pid).children(), self.process]:
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
         self.process.wait(timeout=60)
 
     @property

@@ -6,20 +6,28 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Generator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Self
 
 import httpx
 import psutil
 
+from .postgres import Cluster
+
 SHARED = Path(__file__).resolve().parents[3] / "shared"
 COMMAND = (sys.executable, "-P", "-m", "sealbook")
+DATABASES: dict[str, str] = {}
+"""By data folder, the PostgreSQL URL that its servers and commands are given."""
+
+
+def _database_among(command: list[str]) -> dict[str, str]:
+    return {"SEALBOOK_DATABASE": DATABASES[word] for word in command if word in DATABASES}
 
 
 def sealbook(*arguments: object, env: dict[str, str] | None = None) -> subprocess.CompletedProcess:
     command = [*COMMAND, *map(str, arguments)]
-    environment = os.environ | (env or {})
+    environment = os.environ | _database_among(command) | (env or {})
     return subprocess.run(command, capture_output=True, text=True, timeout=900, env=environment)
 
 
@@ -30,10 +38,18 @@ def descendants(pid: int) -> list[int]:
 class Server:
     """`agent` calls without a key, and `operator` with the operator's."""
 
-    def __init__(self, data: Path, *options: str, env: dict[str, str] | None = None) -> None:
-        self.data = data
+    def __init__(
+        self,
+        data: Path,
+        *options: str,
+        env: dict[str, str] | None = None,
+        database: str | None = None,
+    ) -> None:
+        if database:
+            DATABASES[str(data)] = database
+        self.data, self.database = data, DATABASES.get(str(data))
         self._command = [*COMMAND, "serve", "--data", str(data), "--port", "0", *options]
-        self._environment = os.environ | (env or {})
+        self._environment = os.environ | _database_among(self._command) | (env or {})
 
     def launch(self) -> None:
         """Returns at once, while the server is still starting."""
@@ -88,9 +104,13 @@ class Server:
 
 @contextmanager
 def scratch_server(*options: str) -> Generator[Server]:
-    """On an empty store beside the checkout: a temporary folder may be in memory, and sync free."""
-    with (
-        tempfile.TemporaryDirectory(dir=Path(__file__).parent) as folder,
-        Server(Path(folder), "--empty", *options) as server,
-    ):
-        yield server
+    """On an empty store beside the checkout: a temporary folder may be in memory, and sync free.
+
+    With BENCH_POSTGRES=1, its journal is in a throwaway cluster.
+    """
+    with ExitStack() as parts:
+        folder = parts.enter_context(tempfile.TemporaryDirectory(dir=Path(__file__).parent))
+        database = None
+        if os.environ.get("BENCH_POSTGRES") == "1":
+            database = parts.enter_context(Cluster()).new_database()
+        yield parts.enter_context(Server(Path(folder), "--empty", *options, database=database))

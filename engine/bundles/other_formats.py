@@ -6,7 +6,7 @@ from pathlib import Path
 from ...domain.export_request import Export
 from ..exports.writing import write_export
 from ..scenarios.catalog import Catalog
-from ..store.recorder import Place
+from ..store.place import Place
 from .parts import study_sessions
 
 

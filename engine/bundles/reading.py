@@ -18,6 +18,7 @@ from ..audit.findings import Findings
 from ..audit.integrity import Survey, check_integrity
 from ..store.folder import reading
 from ..store.recorder import Recorder
+from ..store.sqlite import SQLiteRecorder
 from ..store.tree import keep_checkpoint
 from .lines import Header, read_event_line
 
@@ -42,7 +43,7 @@ def open_bundle(path: Path, findings: Findings | None = None) -> Generator[Bundl
     found = Findings() if findings is None else findings
     with (
         TemporaryDirectory(prefix="sealbook-") as scratch,
-        closing(Recorder(Path(scratch, "bundle.db"))) as recorder,
+        closing(SQLiteRecorder(Path(scratch, "bundle.db"))) as recorder,
     ):
         with reading(path), path.open("rb") as raw:
             file = BufferedReader(gzip.GzipFile(fileobj=raw)) if raw.peek()[:2] == _GZIP else raw
@@ -71,7 +72,7 @@ class _Reader:
         for first in events:
             recorder.begin()
             loaded += recorder.load(chain([first], islice(events, _EVENTS_A_COMMIT)))
-            recorder.commit()
+            recorder.run("COMMIT")
         if loaded != self._read:
             self._findings.fail("integrity", "bundle", "two events claim to be the same leaf")
 

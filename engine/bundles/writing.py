@@ -13,7 +13,7 @@ from sqlalchemy import select
 
 from ...domain import merkle
 from ...domain.errors import Conflict, Invalid, Unreadable
-from ...domain.events import NO_LEAF, Event, Head, Json, read_event
+from ...domain.events import NO_LEAF, Event, Head, Json
 from ...domain.export_request import Export
 from ...domain.notes import Checkpoint
 from ...domain.session import session_stream
@@ -26,7 +26,7 @@ from ..store.tree import StoredTree
 from .lines import EXPORTED, Header, event_line
 from .parts import Part
 
-_OPEN = select(sessions.c.id).filter_by(status="open")
+_OPEN = select(sessions.c.id).filter_by(status="open").order_by(sessions.c.leaf)
 _CHUNK = 1 << 16
 _LINES_A_TURN = 64
 # Digests are much of a bundle, and harder work does not shrink them.
@@ -112,8 +112,7 @@ def _lines(recorder: Recorder, exported: Exported) -> Iterator[bytes]:
     path = merkle.consistency_path(since.size, size) if since else []
     yield Header(exported.checkpoint, list(map(tree.hash, path))).line()
     if export["scope"] == "whole":
-        events = (read_event(row[-1]) for row in recorder.rows_by_stream())
-        for stream, group in groupby(events, attrgetter("stream")):
+        for stream, group in groupby(recorder.events_by_stream(), attrgetter("stream")):
             yield from _stream_lines(group, size, ends.get(stream))
         return
     for stream, end in sorted((ends | {exported.leaf.stream: 0}).items()):

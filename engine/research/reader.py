@@ -29,7 +29,6 @@ from ..scenarios.catalog import Catalog
 from ..store.folder import Folder
 from ..store.journal import Journal
 from ..store.rebuild import bring_up_to_date
-from ..store.recorder import Recorder
 from .keeping import RESULTS_AN_EVENT, Sidecar
 from .rescoring import Rescoring, Site, pinned
 from .scorers import checks_scorer, python_scorer
@@ -38,23 +37,26 @@ from .sealed import Evidence, read_sealed
 Result = TypeVar("Result")
 
 
-def open(path: str | os.PathLike[str]) -> "Book":
-    """Opens a data folder, or a bundle that `sealbook export` wrote."""
-    return Book(Path(path).expanduser().absolute())
+def open(path: str | os.PathLike[str], database: str | None = None) -> "Book":
+    """Opens a data folder, or a bundle that `sealbook export` wrote.
+
+    A folder's journal is in the PostgreSQL `database`, where that or SEALBOOK_DATABASE names one.
+    """
+    url = database or os.environ.get("SEALBOOK_DATABASE")
+    return Book(Path(path).expanduser().absolute(), url)
 
 
 class Book:
     """Attempts are selected by `scenario_id`, `agent_name`, `label`, `since` and `until`."""
 
-    def __init__(self, path: Path) -> None:
-        self._path = path
+    def __init__(self, path: Path, database: str | None = None) -> None:
+        self._folder = Folder(path, database)
         self._sidecar = None if path.is_dir() else Sidecar(path)
         with ExitStack() as parts:
             if self._sidecar:
                 self._recorder = parts.enter_context(open_bundle(path)).recorder
             else:
-                Folder(path).require_journal()
-                self._recorder = parts.enter_context(closing(Recorder(Folder(path).journal)))
+                self._recorder = parts.enter_context(closing(self._folder.open()))
             self._catalog = Catalog(self._recorder)
             _run(self._prepare())
             self.close = weakref.finalize(self, _close, parts.pop_all())
@@ -104,6 +106,7 @@ class Book:
         pass_at: float = 1.0,
         dry_run: bool = False,
         processes: int | None = None,
+        cluster: str | None = None,
         on_progress: Callable[[int, int], object] = lambda done, selected: None,
         **options: Any,
     ) -> RescoreView:
@@ -119,7 +122,7 @@ class Book:
                 chosen = pinned(site.bench.recorder.views, selection)
                 ready = function or await checks_scorer(site.bench, changes, chosen, judge)
                 rescoring = Rescoring(site, ready, chosen, None)
-                rescoring.on_progress = on_progress
+                rescoring.on_progress, rescoring.cluster = on_progress, cluster
                 if dry_run:
                     return await rescoring.run(None, processes)
                 begun = await site.journal.write(lambda lock: rescoring.begin(lock, LOCAL.name))
@@ -137,7 +140,7 @@ class Book:
     @asynccontextmanager
     async def _site(self, *, signing: bool) -> AsyncGenerator[tuple[Site, Judge | None]]:
         if signing and not self._sidecar:
-            async with open_engine(self._path) as engine:
+            async with open_engine(self._folder.path, database=self._folder.database) as engine:
                 bench = Bench(engine.recorder, engine.catalog, engine.sandbox)
                 yield Site(bench, engine.journal), engine.judge
             return

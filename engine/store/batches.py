@@ -21,6 +21,11 @@ _PAGE = 64
 
 def streams_in_batches(recorder: Recorder, streams: list[str]) -> Iterator[dict[str, list[bytes]]]:
     """Whole streams as they are stored, about a MiB at a time. One that is missing is empty."""
+    for portion in recorder.portions(streams, _BATCH_BYTES):
+        yield from _batches(recorder, portion)
+
+
+def _batches(recorder: Recorder, streams: list[str]) -> Iterator[dict[str, list[bytes]]]:
     while streams:
         batch: dict[str, list[bytes]] = {}
         size = 0

@@ -5,17 +5,24 @@ import os
 import tempfile
 import zlib
 from collections.abc import Generator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import AsyncExitStack, ExitStack, closing, contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ...domain.errors import Unreadable
 from ...domain.notes import Checkpoint, read_key
+from .place import Database, Place
+
+if TYPE_CHECKING:
+    from .recorder import Recorder
 
 
 @dataclass(frozen=True)
 class Folder:
     path: Path
+    database: str | None = field(default=None, repr=False)
+    """The URL of a PostgreSQL database, which then holds the journal."""
 
     @property
     def journal(self) -> Path:
@@ -38,6 +45,11 @@ class Folder:
         """The latest one. It shows when an older journal has been put back beside it."""
         return self.path / "checkpoint"
 
+    @property
+    def database_mark(self) -> Path:
+        """Says that these keys belong to a journal in PostgreSQL."""
+        return self.path / "uses-postgresql"
+
     def owns(self, path: Path) -> bool:
         names = (
             self.journal,
@@ -45,6 +57,7 @@ class Folder:
             self.signing_key,
             self.verifier_key,
             self.checkpoint,
+            self.database_mark,
         )
         bare = str(path.resolve()).removesuffix("-wal").removesuffix("-shm")
         return Path(bare) in [name.resolve() for name in names]
@@ -52,13 +65,17 @@ class Folder:
     def noted_checkpoint(self) -> Checkpoint | None:
         return read_checkpoint(self.checkpoint) if self.checkpoint.exists() else None
 
+    def open(self) -> "Recorder":
+        """The journal, which must exist."""
+        return self._place().open()
+
     def require_journal(self) -> None:
-        if not self.journal.is_file():
-            raise Unreadable(f"there is no journal in {self.path}; name its folder with --data")
+        self.open().close()
 
     @contextmanager
-    def setting_up(self) -> Generator[None]:
-        """Creates the folder where needed, and keeps other processes from doing so at once."""
+    def setting_up(self, parts: ExitStack | AsyncExitStack) -> "Generator[Recorder]":
+        """Creates what is missing, and keeps others from doing so. `parts` closes the recorder."""
+        place = self._place()
         try:
             self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
             handle = os.open(self.path, os.O_RDONLY)
@@ -66,14 +83,32 @@ class Folder:
             raise Unreadable(f"cannot use {self.path} as the data folder: {error}") from None
         try:
             fcntl.flock(handle, fcntl.LOCK_EX)
-            if not self.journal.exists():
-                # A folder that holds other things is not ours to close. Its files still are.
-                if not any(self.path.iterdir()):
-                    self.path.chmod(0o700)
+            # A folder that holds other things is not ours to close. Its files still are.
+            if not any(self.path.iterdir()):
+                self.path.chmod(0o700)
+            if not self.database and not self.journal.exists():
                 self.journal.touch(mode=0o600)
-            yield
+            recorder = parts.enter_context(closing(place.open(create=True)))
+            with recorder.setting_up():
+                if self.database and not self.database_mark.exists():
+                    self.database_mark.touch(mode=0o600)
+                yield recorder
         finally:
             os.close(handle)
+
+    def _place(self) -> Place:
+        """A folder's keys serve one journal. Another would overwrite them."""
+        if self.database and self.journal.exists():
+            raise Unreadable(
+                f"{self.path} holds a SQLite journal, so it cannot serve a database too; "
+                "name another folder with --data, or leave out --database and SEALBOOK_DATABASE"
+            )
+        if not self.database and not self.journal.exists() and self.database_mark.exists():
+            raise Unreadable(
+                f"{self.path} holds the keys of a journal in PostgreSQL; "
+                "name that with --database or SEALBOOK_DATABASE"
+            )
+        return Place(Database(self.database) if self.database else self.journal)
 
 
 def read_checkpoint(path: Path) -> Checkpoint:

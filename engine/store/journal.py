@@ -2,30 +2,21 @@
 
 import asyncio
 import logging
-import sqlite3
 import time
 from collections import defaultdict
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from sqlalchemy.exc import OperationalError
-
 from ...domain.errors import Unavailable
-from .recorder import Recorder
+from .recorder import Recorder, Stale
 from .transaction import Transaction
 
 Result = TypeVar("Result")
 _Write = tuple[Callable[[Transaction], Any], "asyncio.Future[Any]"]
 _Outcome = tuple[Any, Exception | None]
 
-_LOCK_PATIENCE_S = 20.0
-_LOCK_RETRY_S = 0.001
-_STORAGE_FAILURES = (sqlite3.OperationalError, OperationalError)
-
 
 class Journal:
-    """Commits on the event loop: a thread spends the time saved on fighting for the GIL."""
-
     def __init__(self, recorder: Recorder) -> None:
         self._recorder = recorder
         self._loop = asyncio.get_running_loop()
@@ -52,8 +43,8 @@ class Journal:
     async def _drain(self) -> None:
         try:
             while self._waiting:
-                group, self._waiting = self._waiting, []
-                for (_, done), (result, refusal) in zip(group, await self._try(group), strict=True):
+                group, outcomes = await self._commit_waiting()
+                for (_, done), (result, refusal) in zip(group, outcomes, strict=True):
                     if done.cancelled():
                         continue
                     if refusal is None:
@@ -63,42 +54,39 @@ class Journal:
         finally:
             self._writing = None
 
-    async def _try(self, group: list[_Write]) -> list[_Outcome]:
-        began = time.perf_counter()
+    async def _commit_waiting(self) -> tuple[list[_Write], list[_Outcome]]:
+        # Those that come while the lock is awaited join the group.
+        began, group = time.perf_counter(), self._waiting
         try:
-            await self._lock()
+            try:
+                await self._recorder.lock()
+            finally:
+                self._waiting = []
             transaction = Transaction(self._recorder)
-            outcomes = [_decide(transaction, decide) for decide, _ in group]
-            transaction.commit()
+            outcomes = [self._decide(transaction, decide) for decide, _ in group]
+            if stale := {id(step): Stale(step.stream) for step in await transaction.commit()}:
+                outcomes = [(result, stale.get(id(result), no)) for result, no in outcomes]
         except Exception as error:
             self._recorder.abort()
-            if isinstance(error, _STORAGE_FAILURES):
+            if isinstance(error, self._recorder.failures) and not isinstance(error, Unavailable):
                 error = Unavailable(
                     f"the journal cannot be written: {getattr(error, 'orig', error)}"
                 )
             self.totals["writes_failed"] += len(group)
             logging.getLogger(__name__).error("%d writes failed: %s", len(group), error)
-            return [(None, error)] * len(group)
+            return group, [(None, error)] * len(group)
         self.totals["commits"] += 1
         self.totals["writes"] += len(group)
         self.totals["commit_seconds"] += time.perf_counter() - began
-        return outcomes
+        return group, outcomes
 
-    async def _lock(self) -> None:
-        patience = self._loop.time() + _LOCK_PATIENCE_S
-        while not self._recorder.begin():
-            if self._loop.time() > patience:
-                raise Unavailable("another process has held the journal's lock for too long")
-            await asyncio.sleep(_LOCK_RETRY_S)
-
-
-def _decide(transaction: Transaction, decide: Callable[[Transaction], Any]) -> _Outcome:
-    try:
-        result = decide(transaction)
-    except _STORAGE_FAILURES:
-        raise
-    except Exception as refusal:
-        transaction.end_write(keep=False)
-        return None, refusal
-    transaction.end_write(keep=True)
-    return result, None
+    def _decide(self, transaction: Transaction, decide: Callable[[Transaction], Any]) -> _Outcome:
+        try:
+            result = decide(transaction)
+        except self._recorder.failures:
+            raise
+        except Exception as refusal:
+            transaction.end_write(keep=False)
+            return None, refusal
+        transaction.end_write(keep=True)
+        return result, None

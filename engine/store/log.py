@@ -34,8 +34,8 @@ def new_log(folder: Folder, old: Json | None = None) -> Json:
     return {"name": name, "key": verifier_key(name, public)}
 
 
-def signing_key(folder: Folder, log: Json | None = None) -> Ed25519PrivateKey:
-    """For an open store, whose key has been checked. Any of its `log` events may be given."""
+def signing_key(folder: Folder) -> Ed25519PrivateKey:
+    """For an open store, whose key has been checked."""
     return _read(folder)
 
 

@@ -5,7 +5,8 @@ from contextlib import closing
 
 from ...projections import projector
 from .journal import Journal
-from .recorder import Recorder, attach
+from .recorder import Recorder
+from .sqlite import attach
 
 
 async def rebuild(recorder: Recorder, journal: Journal) -> int:

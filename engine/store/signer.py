@@ -23,9 +23,9 @@ _LEAVES_AT_ONCE = 2048
 
 class Signer:
     def __init__(self, folder: Folder, recorder: Recorder, journal: Journal, named: Json) -> None:
-        """`named` has the log's `name` and `key`."""
+        """`named` has the log's `key`."""
         self._folder, self._recorder, self._journal = folder, recorder, journal
-        self._name, self._key = named["name"], named["key"]
+        self._key = named["key"]
         self._private = log.checked_key(folder, named)
         self._noted, self._noting = 0, threading.Lock()
 
@@ -34,7 +34,14 @@ class Signer:
         last = latest_checkpoint(transaction.unviewed)
         tree = StoredTree(self._recorder, locked=True)
         _require_extending(tree, last)
-        signed = Checkpoint(self._name, size, tree.root(size)).signed(self._key, self._private)
+        # Another node may have gone on under a new name since this one started.
+        named = transaction.last(log.LOG)
+        assert named
+        if named.fields()["key"] != self._key:
+            raise Unreadable("the log now has another key; restart with its signing.key")
+        signed = Checkpoint(named.fields()["name"], size, tree.root(size)).signed(
+            self._key, self._private
+        )
         if last is None or size > last.size:
             keep_checkpoint(transaction.unviewed, signed)
         return signed
@@ -77,6 +84,9 @@ async def open_signer(folder: Folder, recorder: Recorder, journal: Journal) -> S
     named = recorder.event(log.LOG, recorder.last_position(log.LOG)).fields()
     last, tree = latest_checkpoint(recorder.views), StoredTree(recorder)
     _require_extending(tree, last)
+    if not is_copy(recorder.views):
+        # Or another store's folder would pass for a sign of lost events, and take the log over.
+        log.checked_key(folder, named)
     lost = noted if noted and not tree.extends(noted) else None
     if last and (is_copy(recorder.views) or lost):
         cited = {"continues": last.note, "lost": lost and lost.note}

@@ -25,10 +25,12 @@ class Transaction:
         self._leaves: int | None = None
         self._leaves_at_savepoint: int | None = None
         self._in_savepoint = False
+        self._steps: list[Event] = []
 
     def append_step(self, head: Head, fields: Json) -> Event:
+        """A write of its own, which returns this event. The steps of a group go in together."""
         event = link_event(head, STEP, self.time, NO_LEAF, os.urandom(16).hex(), fields)
-        self._recorder.insert(event)
+        self._steps.append(event)
         return event
 
     def append(self, head: Head, kind: str, fields: Json) -> Event:
@@ -66,7 +68,9 @@ class Transaction:
     def swap_views(self, shadow: Connection) -> int:
         """Replaces the views with a shadow's, and applies the events that it lacks."""
         self._save()
-        projector.reset(self._recorder.views_to_write)
+        # On PostgreSQL, readers wait for a table that is being dropped, but not for its rows.
+        if not projector.have_shape(self._recorder.views_to_write):
+            projector.reset(self._recorder.views_to_write)
         projector.copy(shadow, self._recorder.views_to_write)
         self._leaves = self._catch_up()
         return self._leaves
@@ -80,10 +84,13 @@ class Transaction:
         self._recorder.run("RELEASE one_write")
         self._in_savepoint = False
 
-    def commit(self) -> None:
+    async def commit(self) -> list[Event]:
+        """Gives the steps that were stale, and are left out."""
+        stale = self._recorder.append(self._steps)
         if self._leaves is not None:
             projector.advance(self._recorder.views_to_write, self._leaves)
-        self._recorder.commit()
+        await self._recorder.commit()
+        return stale
 
     def _next_leaf(self) -> int:
         self._save()

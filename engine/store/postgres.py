@@ -1,0 +1,244 @@
+"""The event table in a PostgreSQL database, which any number of nodes share."""
+
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager, suppress
+from pathlib import Path
+from typing import Any, TypeVar
+
+import psycopg
+from eventsourcing.postgres import PostgresApplicationRecorder, PostgresDatastore
+from psycopg.pq import TransactionStatus
+from psycopg.rows import dict_row, tuple_row
+from sqlalchemy import Connection, event
+from sqlalchemy.exc import DBAPIError
+
+from ...domain import limits
+from ...domain.errors import DatabaseLost, Unreadable
+from ...domain.events import NO_LEAF, Event, require_known_format
+from . import tables
+from .place import Database, Place
+from .postgres_line import Line, cause_of
+from .recorder import INDEXES, Recorder
+from .sqlite import SQLiteRecorder
+from .tree import keep_checkpoint, latest_checkpoint
+
+Item = TypeVar("Item")
+
+# Advisory locks are granted in turn and, unlike a lock on the table, do not fight with vacuum.
+_WRITING, _SETTING_UP = (int.from_bytes(name) for name in (b"sealbook", b"sealinit"))
+_BEGIN = f"BEGIN; SELECT pg_advisory_xact_lock({_WRITING})"
+_INSERT = (
+    "INSERT INTO stored_events (originator_id, originator_version, topic, state, leaf) "
+    f"SELECT stream, place, kind, stored, nullif(number, {NO_LEAF}) FROM unnest("
+    "$1::text[], $2::bigint[], $3::text[], $4::bytea[], $5::bigint[]"
+    ") AS given (stream, place, kind, stored, number) {} "
+    "ON CONFLICT DO NOTHING RETURNING originator_id"
+)
+_LOAD = _INSERT.format("")
+_APPEND = _INSERT.format(
+    "WHERE place = coalesce((SELECT max(originator_version) + 1 FROM stored_events "
+    "WHERE originator_id = stream), 0)"
+)
+_BYTES_A_STATEMENT = 4 * limits.MIB
+
+
+class _Datastore(PostgresDatastore):
+    """Lends the reading line. The stock pool would make the event loop wait out an outage."""
+
+    def __init__(self, line: Line, schema: str) -> None:
+        super().__init__("", "", "", "", "", schema=schema, originator_id_type="text")
+        self._line = line
+
+    def register_type_adapters(self) -> None:
+        """Events are sent as arrays of plain types."""
+
+    @contextmanager
+    def get_connection(self) -> Generator[psycopg.Connection[Any]]:
+        self._line.revive()
+        raw: Any = self._line.raw
+        raw.row_factory = dict_row
+        try:
+            with self._line.guarded():
+                yield raw
+        finally:
+            raw.row_factory = tuple_row
+
+
+class PostgresRecorder(Recorder, PostgresApplicationRecorder):
+    failures = (DatabaseLost,)
+    _STATE_BYTES = "state"
+
+    def __init__(self, database: Database, upto: int | None, *, create: bool) -> None:
+        self.place, self._database = Place(database, upto), database
+        self._lines, self._writing = ExitStack(), None
+        # Hides the table from every query. Writers take turns, so ids are in the order of commits.
+        frozen = (
+            "CREATE TEMP VIEW stored_events AS "
+            f"SELECT * FROM stored_events WHERE notification_id + 0 <= {upto or 0:d}"
+        )
+        with ExitStack() as on_failure:
+            on_failure.callback(self.close)
+            try:
+                self._reader = self._new_line(*([] if upto is None else [frozen]))
+                self._prepare(create)
+            except (DBAPIError, psycopg.Error) as error:
+                raise Unreadable(f"cannot open the database: {cause_of(error)}") from None
+            on_failure.pop_all()
+        self.views = self._reader.db
+        event.listen(self.views, "before_execute", self._before_reading)
+
+    def _prepare(self, create: bool) -> None:
+        ((name, schema, encoding),) = self._reader.rows(
+            "SELECT current_database(), current_schema(), current_setting('server_encoding')"
+        )
+        if encoding != "UTF8":
+            raise Unreadable(f"the database {name} has the encoding {encoding}, and needs UTF8")
+        super().__init__(_Datastore(self._reader, schema or ""))
+        if not self._has_table(self._reader):
+            if not create:
+                raise Unreadable(f"there is no journal in the database {name}")
+            self._create()
+        for end in ("min", "max"):
+            for (first,) in self._reader.rows(
+                "SELECT substr(state, 1, 1) FROM stored_events "
+                f"WHERE leaf = (SELECT {end}(leaf) FROM stored_events)"
+            ):
+                require_known_format(first[0] if first else 0)
+
+    def _create(self) -> None:
+        self.begin()
+        if not self._has_table(self._writer):
+            # The stock table and its notification index, without the type and the function.
+            for stock in self.sql_create_statements:
+                if (statement := stock.as_string()).startswith(("CREATE TABLE", "CREATE UNIQUE")):
+                    self.run(statement)
+            self.run(
+                "ALTER TABLE stored_events ADD leaf bigint, "
+                'ALTER originator_id TYPE text COLLATE "C", '
+                "ALTER topic SET NOT NULL, ALTER state SET NOT NULL"
+            )
+            self.run(";".join(INDEXES))
+            tables.metadata.create_all(self.views_to_write)
+        self.run("COMMIT")
+
+    @staticmethod
+    def _has_table(line: Line) -> bool:
+        return bool(
+            line.rows(
+                "SELECT 1 FROM pg_tables "
+                "WHERE schemaname = current_schema() AND tablename = 'stored_events'"
+            )
+        )
+
+    def _new_line(self, *statements: str) -> Line:
+        return self._lines.enter_context(closing(Line(self._database, *statements)))
+
+    def _before_reading(
+        self, db: object, query: object, many: object, one: object, how: object
+    ) -> None:
+        self._reader.revive()
+
+    @property
+    def _writer(self) -> Line:
+        """Connected on first use, as most who open a journal only read it."""
+        if self._writing is None:
+            try:
+                self._writing = self._new_line()
+            except DBAPIError as error:
+                raise DatabaseLost(f"cannot open the database: {cause_of(error)}") from None
+        return self._writing
+
+    @property
+    def views_to_write(self) -> Connection:
+        return self._writer.db
+
+    def close(self) -> None:
+        self._lines.close()
+
+    @contextmanager
+    def setting_up(self) -> Generator[None]:
+        self._writer.run(f"SELECT pg_advisory_lock({_SETTING_UP})")
+        try:
+            yield
+        finally:
+            self.abort()
+            with suppress(DatabaseLost):
+                self._writer.run("SELECT pg_advisory_unlock_all()")
+
+    def begin(self) -> None:
+        self._writer.revive()
+        self._writer.run(_BEGIN)
+
+    async def lock(self) -> None:
+        self._writer.revive()
+        await self._writer.run_aside(_BEGIN.encode())
+
+    def run(self, statement: str) -> None:
+        self._writer.run(statement)
+
+    async def commit(self) -> None:
+        # COMMIT would roll a failed transaction back, and call that a success.
+        if self._writer.raw.pgconn.transaction_status != TransactionStatus.INTRANS:
+            raise DatabaseLost("the database ended the transaction")
+        try:
+            await self._writer.run_aside(b"COMMIT")
+        except DatabaseLost:
+            raise DatabaseLost(
+                "the database did not confirm this write, so it may or may not have been made; "
+                "repeat the call with the same idempotency key"
+            ) from None
+
+    def abort(self) -> None:
+        """The server rolls back what a closed connection leaves, however broken that is."""
+        if self._writing and self._writing.raw.pgconn.transaction_status != TransactionStatus.IDLE:
+            self._writing.raw.close()
+
+    def append(self, events: Sequence[Event]) -> list[Event]:
+        # Of two that build on one stream, the second is stale whatever becomes of the first.
+        firsts = {event.stream: event for event in reversed(events)}
+        taken = set(self._insert(_APPEND, firsts.values()))
+        return [e for e in events if e.stream not in taken or firsts[e.stream] is not e]
+
+    def load(self, events: Iterable[Event]) -> int:
+        return sum(1 for _ in self._insert(_LOAD, events))
+
+    def _insert(self, statement: str, events: Iterable[Event]) -> Iterator[str]:
+        """Gives the stream of each event that went in."""
+        for some in _in_portions(((e, len(e.body)) for e in events), _BYTES_A_STATEMENT):
+            rows = [(e.stream, e.position, e.type, e.link + e.body, e.leaf) for e in some]
+            columns = tuple(map(list, zip(*rows, strict=True)))
+            yield from (stream for (stream,) in self._writer.rows(statement, columns))
+
+    def copy_to(self, path: Path) -> None:
+        # Read first, so that the copy holds all that it signs.
+        checkpoint = latest_checkpoint(self.views)
+        with closing(self.as_of_now().open()) as frozen, closing(SQLiteRecorder(path)) as copy:
+            copy.begin()
+            copy.load(frozen.events_by_stream())
+            if checkpoint:
+                keep_checkpoint(copy.views_to_write, checkpoint)
+            copy.run("COMMIT")
+
+    def portions(self, streams: list[str], size: int) -> Iterable[list[str]]:
+        query = (
+            "SELECT stream, (SELECT coalesce(sum(length(state)), 0) FROM stored_events "
+            "WHERE originator_id = stream) FROM unnest(?1::text[]) AS stream"
+        )
+        return _in_portions(self._rows(query, (streams,)), size) if streams else ()
+
+    def _rows(self, query: str, values: tuple[object, ...], locked: bool = False) -> list[Any]:
+        if not locked:
+            self._reader.revive()
+        return (self._writer if locked else self._reader).rows(query.replace("?", "$"), values)
+
+
+def _in_portions(sized: Iterable[tuple[Item, int]], most: int) -> Iterator[list[Item]]:
+    portion, total = list[Item](), 0
+    for item, size in sized:
+        if portion and total + size > most:
+            yield portion
+            portion, total = [], 0
+        portion.append(item)
+        total += size
+    if portion:
+        yield portion

@@ -1,0 +1,187 @@
+"""One connection to PostgreSQL, which is made again after it has been lost."""
+
+import asyncio
+import logging
+import select
+import time
+from collections.abc import Generator
+from contextlib import contextmanager
+from typing import Any, cast
+
+import psycopg
+from psycopg.abc import Buffer
+from psycopg.conninfo import conninfo_to_dict
+from psycopg.errors import LockNotAvailable, ReadOnlySqlTransaction, error_from_result
+from psycopg.pq import ExecStatus
+from psycopg.types.array import ListBinaryDumper
+from psycopg.types.string import StrDumperUnknown
+from sqlalchemy import NullPool, create_engine, event
+from sqlalchemy.engine import ExceptionContext
+
+from ...domain.errors import DatabaseLost, Unreadable
+from .place import Database
+from .recorder import LOCK_HELD, LOCK_PATIENCE_S
+
+# The URL may set each of these otherwise.
+_DEFAULTS = {
+    "application_name": "sealbook",
+    "connect_timeout": "3",
+    "keepalives_idle": "5",
+    "keepalives_interval": "2",
+    "tcp_user_timeout": "10000",
+    "target_session_attrs": "read-write",
+}
+_SETTINGS = (
+    f"SET lock_timeout = '{LOCK_PATIENCE_S}s'",
+    # Shorter, so that those who wait behind a frozen node outlast it.
+    f"SET idle_in_transaction_session_timeout = '{LOCK_PATIENCE_S // 2}s'",
+    # What is read under the lock must show what the last holder wrote.
+    "SET default_transaction_isolation = 'read committed'",
+    # Every other value waits for the disk, and some for a standby too.
+    "SELECT set_config('synchronous_commit', 'on', false) "
+    "WHERE current_setting('synchronous_commit') = 'off'",
+    # A plan that was prepared while a table was small would go on scanning all of it.
+    "SET enable_seqscan = off",
+    "SET jit = off",
+)
+_LEAST_PAUSE_S = 0.1
+_OUTAGES = (psycopg.OperationalError, psycopg.InterfaceError, ReadOnlySqlTransaction)
+
+log = logging.getLogger(__name__)
+
+
+class _TextDumper(StrDumperUnknown):
+    """Text cannot hold NUL here. A name that has one must find nothing, as it does on SQLite."""
+
+    def dump(self, obj: str) -> Buffer | None:
+        return obj.replace("\0", "\ufffd").encode()
+
+
+class Line:
+    def __init__(self, database: Database, *statements: str) -> None:
+        """The `statements` are run on each new connection."""
+        self._options = _DEFAULTS | _options(database) | {"client_encoding": "UTF8"}
+        self._statements = ";".join((*_SETTINGS, *statements))
+        self._pause_until = 0.0
+        engine = create_engine(
+            "postgresql+psycopg://",
+            creator=self._connect,
+            poolclass=NullPool,
+            isolation_level="AUTOCOMMIT",
+            use_native_hstore=False,
+        )
+        event.listen(engine, "handle_error", self._explain)
+        self.db = engine.connect()
+
+    def _connect(self) -> psycopg.Connection[Any]:
+        raw = psycopg.connect(autocommit=True, **cast(Any, self._options))
+        try:
+            raw.execute(self._statements.encode())
+        except BaseException:
+            raw.close()
+            raise
+        raw.adapters.register_dumper(str, _TextDumper)
+        raw.adapters.register_dumper(list, ListBinaryDumper)
+        self.raw, self._cursor, self._news = raw, psycopg.RawCursor(raw), select.poll()
+        self._news.register(raw, select.POLLIN)
+        return raw
+
+    def close(self) -> None:
+        self.db.invalidate()
+        self.db.close()
+
+    def revive(self) -> None:
+        """Never within a transaction, whose rest would then commit by itself."""
+        # All that a server sends to an idle connection is its goodbye.
+        if not self.raw.closed and not self._news.poll(0):
+            return
+        if (began := time.monotonic()) < self._pause_until:
+            raise DatabaseLost("the database cannot be reached")
+        self.db.invalidate()
+        self.db.rollback()
+        try:
+            _ = self.db.connection
+        except DatabaseLost:
+            # Connecting holds up the event loop, so most of an outage is spent on not trying.
+            failed = time.monotonic()
+            self._pause_until = failed + max(_LEAST_PAUSE_S, 2 * (failed - began))
+            raise
+
+    def rows(self, query: str, values: tuple[object, ...] = ()) -> list[Any]:
+        with self.guarded():
+            return self._cursor.execute(query.encode(), values, binary=True).fetchall()
+
+    def run(self, statements: str) -> None:
+        with self.guarded():
+            self._cursor.execute(statements.encode(), prepare=False)
+
+    async def run_aside(self, statements: bytes) -> None:
+        """Like `run`, while the event loop goes on. For a few bytes, which are sent at once."""
+        loop, wire, arrived = asyncio.get_running_loop(), self.raw.pgconn, asyncio.Event()
+        failures: list[psycopg.Error] = []
+        with self.guarded():
+            wire.send_query(statements)
+            socket = wire.socket
+            while True:
+                while wire.is_busy():
+                    arrived.clear()
+                    # libpq may close the socket as it reads, so it is not watched meanwhile.
+                    loop.add_reader(socket, arrived.set)
+                    try:
+                        await arrived.wait()
+                    finally:
+                        loop.remove_reader(socket)
+                    wire.consume_input()
+                if (result := wire.get_result()) is None:
+                    break
+                if result.status == ExecStatus.FATAL_ERROR:
+                    failures.append(error_from_result(result))
+            if failures:
+                raise failures[0]
+
+    @contextmanager
+    def guarded(self) -> Generator[None]:
+        try:
+            yield
+        except psycopg.Error as error:
+            self._raise_if_lost(error)
+            raise
+
+    def _explain(self, context: ExceptionContext) -> None:
+        # A line that has never connected is being opened, by someone who needs the whole cause.
+        if hasattr(self, "db"):
+            self._raise_if_lost(context.original_exception)
+
+    def _raise_if_lost(self, error: BaseException) -> None:
+        if isinstance(error, LockNotAvailable):
+            raise DatabaseLost(LOCK_HELD) from None
+        if isinstance(error, _OUTAGES) or (isinstance(error, psycopg.Error) and self.raw.closed):
+            # The driver's own words name hosts and users, which are not for every caller.
+            log.warning("the database failed: %s", cause_of(error))
+            said = error.diag.message_primary
+            raise DatabaseLost(
+                f"the database failed: {said}" if said else "the database cannot be reached"
+            ) from None
+
+
+def cause_of(error: BaseException) -> str:
+    return " ".join(str(getattr(error, "orig", error)).split())
+
+
+def _options(database: Database) -> dict[str, Any]:
+    """libpq's complaints about a URL quote it, and would take part of a password for a host."""
+    try:
+        options = conninfo_to_dict(database.url)
+    except (psycopg.Error, UnicodeError):
+        options = None
+    if (
+        options is None
+        or not database.url.startswith(("postgresql://", "postgres://"))
+        or "@" in f"{options.get('host')}{options.get('dbname')}"
+        or str(options.get("port", "")).strip("0123456789,")
+    ):
+        raise Unreadable(
+            "the database's URL should be postgresql://USER:PASSWORD@HOST:PORT/NAME, "
+            "with special characters percent-encoded"
+        )
+    return options
