@@ -22,7 +22,8 @@ DATABASES: dict[str, str] = {}
 
 
 def _database_among(command: list[str]) -> dict[str, str]:
-    return {"SEALBOOK_DATABASE": DATABASES[word] for word in command if word in DATABASES}
+    url = next(filter(None, map(DATABASES.get, command)), None)
+    return {"SEALBOOK_DATABASE": url} if url else {}
 
 
 def sealbook(*arguments: object, env: dict[str, str] | None = None) -> subprocess.CompletedProcess:

@@ -6,7 +6,9 @@ from contextlib import contextmanager
 from copy import copy
 from sqlite3 import connect
 
-from harness.server import sealbook
+import psycopg
+
+from harness.server import DATABASES, sealbook
 
 
 def scenario(tools=None, *, state=None, checks=None, spec=None, **fields):
@@ -92,7 +94,10 @@ def verified(data, env=None):
 
 @contextmanager
 def database(data):
-    connection = connect(data / "journal.db", isolation_level=None, timeout=30)
+    if url := DATABASES.get(str(data)):
+        connection = psycopg.connect(url, autocommit=True)
+    else:
+        connection = connect(data / "journal.db", isolation_level=None, timeout=30)
     try:
         yield connection
     finally:
