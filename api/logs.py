@@ -11,11 +11,12 @@ from ..domain.errors import SealbookError, Unreadable
 from ..domain.events import timestamp
 
 _SECRETS = re.compile(
-    # API keys and tool tokens; whatever follows Bearer; a URL's password; most of a session's id.
+    # Keys and tokens; whatever follows Bearer; passes and passwords; most of a session's id.
     r"\b(?:sb|hue_sim)_[\w.-]{16,}"
     r"|(?<=Bearer )[^\s'\"]+"
+    r"|(?:(?<=password=)|(?<=\bpass=))[^\s&'\"]+"
     r"|(?<=://)[^/\s:@]*:[^\s@]+(?=@)"
-    r"|(?<=\b[0-9a-f]{8}-[0-9a-f]{4}-)[0-9a-f]{4}-[0-9a-f]{4}-[0-9a-f]{12}"
+    r"|(?<=[0-9a-f]{8}-[0-9a-f]{4}-)[0-9a-f]{4}-[0-9a-f]{4}-[0-9a-f]{12}"
 )
 # A database error goes on to quote the statement's values, which are users' data.
 _PARAMETERS = re.compile(r"^\[parameters: .*$", re.MULTILINE)

@@ -45,8 +45,9 @@ class Server(uvicorn.Server):
         host, port = listener.getsockname()[:2]
         self.url = f"http://{f'[{host}]' if ':' in host else host}:{port}"
         self._engine, self._listener = engine, listener
+        gate = create_app(engine, keyless=is_loopback(host))
         config = uvicorn.Config(
-            create_app(engine, keyless=is_loopback(host)),
+            gate,
             http=StepProtocol,
             lifespan="off",
             ws="websockets-sansio",
@@ -64,17 +65,22 @@ class Server(uvicorn.Server):
             timeout_graceful_shutdown=10,
         )
         super().__init__(config)
+        self.server_state.tasks = gate.load.tasks
 
     async def until_stopped(self, on_ready: Callable[[], None]) -> None:
-        self._listener.listen(self.config.backlog)
-        log.info("serving on %s", self.url)
-        on_ready()
+        self._on_ready = on_ready
         upkeep = [asyncio.create_task(work(self._engine)) for work in (keep_up, keep_judging)]
         try:
             await self.serve([self._listener])
         finally:
             for task in upkeep:
                 task.cancel()
+
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        await super().startup(sockets)
+        # Only from here on does a signal lead to a clean stop.
+        log.info("serving on %s", self.url)
+        self._on_ready()
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         log.info("stopping, with %d requests under way", len(self.server_state.tasks))

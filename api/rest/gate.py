@@ -2,7 +2,6 @@
 
 import asyncio
 import re
-from functools import partial
 from importlib import import_module
 from typing import Any
 
@@ -24,6 +23,8 @@ SESSION_MCP = "/api/sessions/{}/mcp"
 RUN_MCP = "/api/v1/simulation-mcp/{}"
 
 _MCP = re.compile("|".join(path.format("([^/]+)") for path in (SESSION_MCP, RUN_MCP))).fullmatch
+# A busy server is alive, and is the one most worth watching.
+_NEVER_SHED = ("/health", "/metrics")
 # The role reaches a Hue run. It goes no further than the toolbox that the token names.
 _TOKEN_HOLDER = Caller(Role.runner, "token")
 
@@ -43,26 +44,41 @@ class Gate:
         return Call(self._engine, self._access.caller(path, headers), idempotency_key(headers))
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        path, headers = scope["path"], dict(scope["headers"])
         try:
             if scope["type"] == "websocket":
-                # One key cannot stand for all of a connection's writes.
-                headers.pop(b"idempotency-key", None)
-                admit = partial(self.admit, path, headers)
-                return await self.sockets.serve(admit, scope, receive, send)
-            if is_page(path):
-                # Only the console reads its cookie, and it admits nobody without one.
-                return await self._console(scope, receive, send)
-            if named := _MCP(path):
-                toolbox = self._toolbox((named[1] or named[2]).lower(), headers)
-                # Importing the SDK takes long enough to delay other sessions.
-                self._mcp = self._mcp or await asyncio.to_thread(
-                    import_module, "..protocols.mcp", __package__
-                )
-                return await self._mcp.serve(toolbox, headers, scope, receive, send)
-            scope["call"], scope["gate"] = self.admit(path, headers), self
+                with self.load.socket():
+                    return await self._socket(scope, receive, send)
+            if scope["path"] not in _NEVER_SHED:
+                self.load.admit(writes=scope["method"] not in ("GET", "HEAD"))
+            with self.load.weighing(receive) as weighed:
+                return await self._request(scope, weighed, send)
         except SealbookError as error:
             return await error_response(error.status, str(error))(scope, receive, send)
+
+    async def _socket(self, scope: Scope, receive: Receive, send: Send) -> None:
+        headers = dict(scope["headers"])
+        # One key cannot stand for all of a connection's writes.
+        headers.pop(b"idempotency-key", None)
+
+        def admit() -> Call:
+            self.load.admit()
+            return self.admit(scope["path"], headers)
+
+        await self.sockets.serve(admit, scope, receive, send)
+
+    async def _request(self, scope: Scope, receive: Receive, send: Send) -> None:
+        path, headers = scope["path"], dict(scope["headers"])
+        if is_page(path):
+            # Only the console reads its cookie, and it admits nobody without one.
+            return await self._console(scope, receive, send)
+        if named := _MCP(path):
+            toolbox = self._toolbox((named[1] or named[2]).lower(), headers)
+            # Importing the SDK takes long enough to delay other sessions.
+            self._mcp = self._mcp or await asyncio.to_thread(
+                import_module, "..protocols.mcp", __package__
+            )
+            return await self._mcp.serve(toolbox, headers, scope, receive, send)
+        scope["call"], scope["gate"] = self.admit(path, headers), self
         return await self._router(scope, receive, send)
 
     def _toolbox(self, session_id: str, headers: Headers) -> Toolbox:

@@ -17,7 +17,7 @@ routes = Routes("Operations")
 
 _TEXT = "text/plain"
 _COUNTERS = {
-    "requests": "HTTP requests received.",
+    "requests": "HTTP requests and socket frames received, other than /health and /metrics.",
     "requests_shed": "Requests refused with 503 because too much was under way.",
     "writes": "Writes committed or refused by a rule, steps included.",
     "writes_failed": "Writes lost to the database or the disk, and answered with 503.",
@@ -41,6 +41,9 @@ class _Node(Collector):
         for name, words in _COUNTERS.items():
             yield CounterMetricFamily(f"sealbook_{name}", words, totals.get(name, 0))
         for name, words, value in (
+            ("requests_under_way", "HTTP requests, this one included.", self._load.requests),
+            ("open_sockets", "Open WebSocket connections.", self._load.sockets),
+            ("body_bytes", "Request bodies held in memory.", self._load.body_bytes),
             ("backlog", "Writes and calls that are waiting.", self._load.backlog),
             ("cached_sessions", "Sessions in this node's memory.", len(engine.sessions)),
             ("open_sessions", "Open sessions in the store.", sessions.open_count(engine.views)),

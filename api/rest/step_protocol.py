@@ -8,17 +8,14 @@ import asyncio
 import logging
 import re
 from collections.abc import Awaitable, Callable
-from functools import cached_property
 from http import HTTPStatus
 from typing import Any, NamedTuple, cast
 
 import orjson
 from pydantic import BaseModel
-from uvicorn._types import ASGI3Application
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol, RequestResponseCycle
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
-from ...domain import limits
-from ...domain.errors import SealbookError, Unavailable
+from ...domain.errors import SealbookError
 from ...domain.hue.world_requests import TakeAction
 from ...domain.requests import StartSession, Step, Submit
 from ...domain.roles import Role
@@ -29,7 +26,7 @@ from ...engine.sessions.starting import start_session
 from ...engine.sessions.stepping import take_step
 from ...engine.worlds.runs import take_action
 from .gate import Gate
-from .load import BUSY, Load
+from .load import SMALL_BODY
 from .wire import Headers, error_response, parse_object
 
 
@@ -60,7 +57,6 @@ _SHORT_CUTS = {
 }
 _PATH = re.compile("|".join(_SHORT_CUTS).encode()).fullmatch
 _BY_GROUP = dict(enumerate(_SHORT_CUTS.values(), 1))
-_LARGEST = 65_536
 _OK = b"HTTP/1.1 %b\r\ncontent-type: application/json\r\ncontent-length: %d\r\n\r\n%b"
 
 log = logging.getLogger(__name__)
@@ -101,29 +97,6 @@ class StepProtocol(HttpToolsProtocol):
         else:
             self.cycle = cast(Any, self._exchange)
 
-    def _start_asgi_task(self, cycle: RequestResponseCycle, app: ASGI3Application) -> None:
-        headers, load = dict(cycle.scope["headers"]), self._load
-        size = int(
-            headers.get(b"content-length", b"transfer-encoding" in headers and limits.LARGE_BODY)
-        )
-        size = min(size, limits.LARGE_BODY)
-
-        async def weighed(scope: Any, receive: Any, send: Any) -> None:
-            try:
-                await app(scope, receive, send)
-            finally:
-                load.body_bytes -= size
-
-        if load.admits(len(self.tasks), size):
-            load.body_bytes += size
-            super()._start_asgi_task(cycle, weighed)
-        else:
-            super()._start_asgi_task(cycle, cast(Any, error_response(503, BUSY)))
-
-    @cached_property
-    def _load(self) -> Load:
-        return cast(Gate, self.config.app).load
-
     def on_body(self, body: bytes) -> None:
         if self._exchange is None:
             super().on_body(body)
@@ -143,7 +116,7 @@ class StepProtocol(HttpToolsProtocol):
             return None
         headers = dict(self.headers)
         is_ordinary = (
-            int(headers.get(b"content-length", _LARGEST)) < _LARGEST
+            int(headers.get(b"content-length", SMALL_BODY)) < SMALL_BODY
             and parser.get_http_version() == "1.1"
             and parser.should_keep_alive()
             and not (self.expect_100_continue or parser.should_upgrade() or self.flow.write_paused)
@@ -153,9 +126,9 @@ class StepProtocol(HttpToolsProtocol):
 
     async def _answer(self, exchange: _Exchange) -> None:
         try:
-            if not self._load.admits(len(self.tasks)):
-                raise Unavailable(BUSY)
-            call = cast(Gate, self.config.app).admit("", exchange.headers)
+            gate = cast(Gate, self.config.app)
+            gate.load.admit()
+            call = gate.admit("", exchange.headers)
             role, model, command, status = exchange.way
             call.caller.require(role)
             request = validated(model, parse_object(exchange.body))

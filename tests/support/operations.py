@@ -1,0 +1,29 @@
+"""A server whose log and metrics a test reads."""
+
+import json
+import subprocess
+
+from prometheus_client.parser import text_string_to_metric_families
+
+from harness.server import Server
+
+
+class Watched(Server):
+    def launch(self):
+        self.log_file = self.data.with_name("log.jsonl")
+        with self.log_file.open("a") as log:
+            self.process = subprocess.Popen(
+                self._command, stdout=subprocess.PIPE, stderr=log, text=True, env=self._environment
+            )
+
+    def log(self):
+        return [json.loads(line) for line in self.log_file.read_text().splitlines()]
+
+    def metrics(self):
+        response = self.operator.get("/metrics")
+        assert response.status_code == 200, response.text
+        return {
+            sample.name.removeprefix("sealbook_").removesuffix("_total"): sample.value
+            for family in text_string_to_metric_families(response.text)
+            for sample in family.samples
+        }
