@@ -1,6 +1,7 @@
 """A bundle's lines. Each can be spelt in one way only, so that no byte changes unnoticed."""
 
 import re
+from codecs import BOM_UTF8, BOM_UTF16_LE
 from typing import NamedTuple, Self
 
 import orjson
@@ -37,8 +38,10 @@ class Header(NamedTuple):
 
     @classmethod
     def read(cls, line: bytes) -> Self:
+        if damage := resaving_in(line):
+            raise Unreadable(f"its first line {damage}")
         if not (version := _VERSION.match(line)):
-            raise Unreadable("it is not a Sealbook bundle")
+            raise Unreadable("it is not a Sealbook bundle, or was reformatted after the export")
         events.require_known_format(int(version[1]))
         try:
             fields = orjson.loads(line)
@@ -49,6 +52,21 @@ class Header(NamedTuple):
         except (Unreadable, ValueError, LookupError, TypeError):
             pass
         raise Unreadable("its first line is damaged")
+
+
+def resaving_in(line: bytes) -> str | None:
+    """What an editor, a shell or git has done to a line, in words."""
+    if line.startswith((BOM_UTF8, BOM_UTF16_LE)):
+        change = "starts with a byte-order mark"
+    elif line.endswith((b"\r\n", b"\r")):
+        change = "ends with a carriage return"
+    elif line.isspace():
+        change = "is blank"
+    elif line.endswith((b"}", b" \n")):
+        change = "is cut short, or does not end with its newline"
+    else:
+        return None
+    return f"{change}; a bundle must stay byte for byte as it was exported"
 
 
 def event_line(event: Event, proof: list[bytes] | None = None) -> bytes:

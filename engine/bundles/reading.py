@@ -4,14 +4,13 @@ import gzip
 from collections.abc import Generator, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
-from functools import partial
-from io import BufferedReader
+from io import BufferedIOBase, BufferedReader
 from itertools import chain, islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from ...domain import limits, merkle
-from ...domain.errors import Invalid
+from ...domain.errors import Invalid, Unreadable
 from ...domain.events import NO_LEAF, Event
 from ...domain.notes import Checkpoint
 from ..audit.findings import Findings
@@ -20,7 +19,7 @@ from ..store.folder import reading
 from ..store.recorder import Recorder
 from ..store.sqlite import SQLiteRecorder
 from ..store.tree import keep_checkpoint
-from .lines import Header, read_event_line
+from .lines import Header, read_event_line, resaving_in
 
 _LONGEST_LINE = 128 * limits.MIB
 _EVENTS_A_COMMIT = 20_000
@@ -47,7 +46,7 @@ def open_bundle(path: Path, findings: Findings | None = None) -> Generator[Bundl
     ):
         with reading(path), path.open("rb") as raw:
             file = BufferedReader(gzip.GzipFile(fileobj=raw)) if raw.peek()[:2] == _GZIP else raw
-            lines = iter(partial(file.readline, _LONGEST_LINE), b"")
+            lines = _lines(file)
             header = Header.read(next(lines, b""))
             reader = _Reader(header.checkpoint, found)
             reader.load(lines, recorder)
@@ -57,6 +56,13 @@ def open_bundle(path: Path, findings: Findings | None = None) -> Generator[Bundl
         if findings is None and found.failures:
             raise Invalid(f"{path} is not intact: {found.failures[0]}")
         yield Bundle(recorder, survey)
+
+
+def _lines(file: BufferedIOBase) -> Iterator[bytes]:
+    while line := file.readline(_LONGEST_LINE):
+        if len(line) == _LONGEST_LINE:
+            raise Unreadable(f"it has a line of over {_LONGEST_LINE // limits.MIB} MiB")
+        yield line
 
 
 class _Reader:
@@ -82,7 +88,8 @@ class _Reader:
             try:
                 event, claimed, proof = read_event_line(line, last[0], last_digest)
             except ValueError:
-                found.fail("integrity", "bundle", f"line {number} is damaged or cut short")
+                damage = resaving_in(line) or "is damaged or cut short"
+                found.fail("integrity", "bundle", f"line {number} {damage}")
                 continue
             if event[:2] <= last:
                 found.fail_at(event, f"it is repeated or out of order, on line {number}")

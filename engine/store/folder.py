@@ -113,12 +113,13 @@ class Folder:
 
 def read_checkpoint(path: Path) -> Checkpoint:
     with reading(path):
-        return Checkpoint.read(path.read_text("utf-8").strip() + "\n")
+        lines = path.read_text("utf-8-sig").strip().splitlines()
+        return Checkpoint.read("".join(f"{line.strip()}\n" for line in lines))
 
 
 def read_verifier_key(path: Path) -> str:
     with reading(path):
-        key = path.read_text("utf-8").strip()
+        key = path.read_text("utf-8-sig").strip()
         read_key(key)
         return key
 
