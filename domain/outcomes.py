@@ -13,7 +13,8 @@ _MESSAGES = {
     "timeout": "The call ran out of time.",
     "crash": "The call ran out of memory or crashed.",
     "async": "The call returned a promise, but code must be synchronous.",
-    "not_json": "The call produced a value that JSON cannot hold, such as NaN or a cycle.",
+    "not_json": "The call produced a value that JSON cannot hold, such as NaN, a cycle, or "
+    f"nesting past {limits.DEPTH} levels.",
     "no_state": "The call left a state that is not an object.",
     "long_observation": f"The observation is over {limits.OBSERVATION // limits.MIB} MiB.",
     "large_state": f"The state would be over {limits.STATE // limits.MIB} MiB.",

@@ -14,7 +14,7 @@ from support.mcp_calls import post
 from support.models import model_server
 from support.openenv_frames import opened
 from support.studies import Study
-from support.worlds import Play, ok, publish, scenario
+from support.worlds import Play, ok, play, publish, scenario
 
 MARK = "zq9hidden"
 TOOLS = {
@@ -27,6 +27,8 @@ TOOLS = {
     "big": f"state.{MARK} = 1n;",
     "promise": f"return Promise.resolve('{MARK}');",
     "overflow": f"(function {MARK}_again() {{ {MARK}_again(); }})();",
+    "bad_currency": f"(1).toLocaleString('en', {{style: 'currency', currency: state.{MARK}}});",
+    "no_class": f"new state.{MARK}();",
     "bad_json": f"JSON.parse(state.{MARK});",
 }
 # The judge passes, fails, breaks its format and is down. Each time it repeats what it was asked.
@@ -128,6 +130,12 @@ def test_playing_shows_nothing_hidden(planted, agent):
             ok(agent.post(f"{path}/submit", json={"answer": "Done."}))
             ok(agent.get(path))
         assert MARK in server.operator.get(f"{path}/evidence").text
+
+
+def test_an_error_that_the_author_worded_is_shown_whatever_its_kind(planted):
+    tools = {"a": "throw new TypeError('x is not a date');", "b": "throw RangeError('too far');"}
+    session = play(planted[0], scenario(tools))
+    assert [session.step(tool)["observation"] for tool in tools] == ["x is not a date", "too far"]
 
 
 def test_no_route_shows_anything_hidden(planted, agent):

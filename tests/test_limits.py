@@ -35,7 +35,13 @@ SPARE = 256 * MIB
 
 @pytest.fixture(scope="module")
 def capped(tmp_path_factory):
-    with Server(tmp_path_factory.mktemp("capped"), "--empty") as server:
+    # A new worker would inherit the server's cap, and V8 reserves more. Workers set their own.
+    site = tmp_path_factory.mktemp("site")
+    (site / "sitecustomize.py").write_text(
+        "from resource import *; setrlimit(RLIMIT_DATA, (-1, -1))"
+    )
+    path = os.pathsep.join(filter(None, [str(site), os.getenv("PYTHONPATH")]))
+    with Server(tmp_path_factory.mktemp("capped"), "--empty", env={"PYTHONPATH": path}) as server:
         play(server).step()
         server.operator.post("/api/v1/otlp/v1/traces")
         process = psutil.Process(server.process.pid)
@@ -89,13 +95,13 @@ def test_millions_of_empty_records_are_counted_before_they_are_made(capped, sign
         size = len(content)
         return bytes([tag, *(size >> n & 127 | 128 for n in (0, 7, 14)), size >> 21]) + content
 
-    for body in (
-        field(0x0A, field(0x12, b"\x12\x00" * 4_000_000)),
-        field(0x0A, b"\x12\x00" * 4_000_000),
-        b"\x0a\x00" * 4_000_000,
+    attributes = (b"\x4a\x00" if signal == "traces" else b"\x32\x00") * 4_000_000
+    for body, words in (
+        (field(0x0A, field(0x12, b"\x12\x00" * 4_000_000)), "10,000 records"),
+        (field(0x0A, field(0x12, field(0x12, attributes))), "500,000 protobuf fields"),
     ):
         response = capped.operator.post(f"/api/v1/otlp/v1/{signal}", content=body)
-        assert "10,000 records" in refusal(response, 413)
+        assert words in refusal(response, 413)
 
 
 def test_the_agent_api_refuses_what_is_past_its_counts(capped):
@@ -125,13 +131,13 @@ def test_what_a_tool_makes_past_a_limit_is_an_error_step(capped):
     tools = {
         "observation": "return 'x'.repeat(200e6);",
         "state": "state.text = 'x'.repeat(34e6);",
+        "plain_state": "state.text = eval(\"'x'\").repeat(100e6);",
         "depth": "for (let n = 0; n < 200; n++) state.deep = [state.deep ?? 0];",
         "time": "for (;;);",
     }
     session = play(capped, scenario(tools))
-    for tool, words in zip(
-        tools, ("MiB|250 ms|memory", "32 MiB|250 ms", "128", "250 ms"), strict=True
-    ):
+    causes = ("MiB|250 ms|memory", "32 MiB|250 ms", "32 MiB|250 ms", "128", "250 ms")
+    for tool, words in zip(tools, causes, strict=True):
         answer = session.step(tool)
         assert answer["is_error"]
         assert any(part in answer["observation"] for part in words.split("|")), answer
@@ -227,5 +233,5 @@ def test_files_past_the_limits_are_refused(tmp_path):
 
 def test_a_bundle_that_unpacks_to_an_endless_line_is_refused(own_server, tmp_path):
     header = export(own_server).partition(b"\n")[0] + b"\n"
-    (bundle := tmp_path / "bundle.gz").write_bytes(gzip.compress(header) + zeros(64) * 4000)
+    (bundle := tmp_path / "bundle.gz").write_bytes(gzip.compress(header) + zeros(64) * 32)
     assert "128 MiB" in capped_command("verify", bundle)

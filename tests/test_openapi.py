@@ -5,6 +5,9 @@ import os
 import subprocess
 from pathlib import Path
 
+from pydantic import TypeAdapter
+
+from sealbook.api.rest.app import _ROUTES
 from support.baselines import Attempt, Lab, hue
 from support.console import furnish
 from support.hue_worlds import GAP, ORDERS, WorldRun, new_environment, new_key
@@ -43,6 +46,9 @@ def stocked(server):
     result = {"evaluationItemId": completion["evaluationItemId"], "scorerVersionId": lab.scorer}
     skipped = {"state": "skipped", "explanation": "Not now."}
     results, scored = keyed(results=[result | skipped]), done["evaluationRunId"]
+    again = keyed(name="Again", subjectIds=[completion["subjectId"]], scorerVersionIds=[lab.scorer])
+    unscored = ok(hue(server, "evaluation-runs", **again))["id"]
+    due = result | skipped | {"evaluationItemId": ids(f"evaluation-runs/{unscored}/items")[0]}
     real = {
         "scenario_id": [counter, held.scenario_id],
         "session_id": [session.id, held.failed.id, held.fork.id],
@@ -135,16 +141,22 @@ def stocked(server):
         ),
         ("POST /experiment-executions/{execution_id}/complete", [running], outcome),
         ("POST /experiments/{experiment_id}/finish", [done["id"]], keyed()),
-        (
-            "POST /evaluation-runs",
-            [],
-            keyed(name="Again", subjectIds=real["subject_id"], scorerVersionIds=[lab.scorer]),
-        ),
-        ("POST /evaluation-runs/{run_id}/results", [scored], results),
+        ("POST /evaluation-runs", [], again),
+        ("POST /evaluation-runs/{run_id}/results", [unscored], keyed(results=[due])),
         ("POST /manual-scores/{score_id}", real["score_id"], skipped),
     ]
     calls += [(label.replace(" ", " /api/v1"), *rest) for label, *rest in hue_calls]
     return real, {label: rest for label, *rest in calls}
+
+
+def test_no_two_classes_share_a_name_in_the_document():
+    """Bodies and answers are described apart, so one would silently take the other's place."""
+    kinds = [body for routes in _ROUTES for body in routes.bodies]
+    kinds += [route.response_model for routes in _ROUTES for route in routes.router.routes]
+    inputs = [(n, "validation", TypeAdapter(kind)) for n, kind in enumerate(kinds)]
+    names = TypeAdapter.json_schemas(inputs)[1]["$defs"]
+    # Where two meet, pydantic puts its module before each.
+    assert len(names) > 100 and [name for name in names if "sealbook__" in name] == []
 
 
 def test_no_request_of_any_role_gets_a_5xx_or_an_undocumented_answer(own_server, peers):
@@ -161,6 +173,7 @@ def test_no_request_of_any_role_gets_a_5xx_or_an_undocumented_answer(own_server,
     )
     found = json.loads(printed)
     assert not found["failures"], json.dumps(found["failures"], indent=1)
+    print(f"{found['sent']} requests to {len(found['statuses'])} operations")
     order, never_succeeded = list(keys), []
     for path, methods in ok(own_server.agent.get("/openapi.json"))["paths"].items():
         for method, operation in methods.items():

@@ -7,7 +7,7 @@ from ..events import Event, Json, timestamp
 from ..patches import path_keys
 from ..scenario import Scenario
 from ..session import Session
-from .world_answers import ActionOutcome, CatalogAction, CoverageGap, Effect, RunStep
+from .world_answers import ActionOutcome, CatalogAction, CoverageGap, EntityEffect, RunStep
 
 GAP = "a coverage gap was recorded"
 """The reason of the halt that records one."""
@@ -52,9 +52,9 @@ def run_step(event: Event, scenario: Scenario) -> RunStep:
     }
 
 
-def effects_of(patch: list[Json]) -> list[Effect]:
+def effects_of(patch: list[Json]) -> list[EntityEffect]:
     """No semantic adds a collection or removes an entity."""
-    effects: dict[tuple[str, str], Effect] = {}
+    effects: dict[tuple[str, str], EntityEffect] = {}
     for operation in patch:
         _, collection, entity_id, *inside = path_keys(operation["path"])
         effect = effects.setdefault(

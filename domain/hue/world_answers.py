@@ -101,7 +101,7 @@ class SealedRun(TypedDict):
     sealedAt: str | None
 
 
-class Effect(TypedDict):
+class EntityEffect(TypedDict):
     kind: Literal["created", "updated", "deleted"]
     collection: str
     entityId: str
@@ -112,7 +112,7 @@ class ActionOutcome(TypedDict):
     """The clock and the digest are those after the step."""
 
     observation: Json
-    effects: list[Effect]
+    effects: list[EntityEffect]
     stateDigest: str
     clockNs: str
 

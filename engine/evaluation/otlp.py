@@ -4,7 +4,7 @@ import base64
 import math
 import zlib
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from google.protobuf.message import DecodeError
@@ -17,9 +17,12 @@ from ...domain.events import Json
 
 EXPORT_BYTES = 8 * limits.MIB
 EXPORT_RECORDS = 10_000
+EXPORT_FIELDS = 500_000
 
 _NO_TRACE = "0" * 32
 _STATUS = {1: "ok", 2: "error"}
+_VARINT, _WITH_LENGTH = 0, 2
+_WIDTHS = {1: 8, 5: 4}
 
 
 def read_spans(body: bytes, encoding: str) -> dict[str, list[Json]]:
@@ -57,15 +60,60 @@ def _parsed(message: Any, body: bytes, encoding: str) -> Any:
                 raise TooLarge(f"the body unpacks to over {EXPORT_BYTES // limits.MIB} MiB")
             if not unpacker.eof:
                 raise Invalid("the body: its gzip stream is cut short")
+        _require_few(memoryview(body), message.DESCRIPTOR)
         message.ParseFromString(body)
-    except (zlib.error, DecodeError):
+    except (zlib.error, DecodeError, IndexError):
         raise Invalid("the body: should be an OTLP export request, as protobuf") from None
     return message
 
 
+def _require_few(body: memoryview, request: Any) -> None:
+    """Two bytes can stand for a message that takes a hundred times that once it is parsed."""
+    waiting, fields, records = [(body, request)], 0, 0
+    while waiting:
+        content, kind = waiting.pop()
+        for number, inner in _fields(content):
+            if (fields := fields + 1) > EXPORT_FIELDS:
+                raise TooLarge(f"one export holds at most {EXPORT_FIELDS:,} protobuf fields")
+            field = kind.fields_by_number.get(number)
+            if inner is None or field is None or field.message_type is None:
+                continue
+            if inner:
+                waiting.append((inner, field.message_type))
+            if (records := records + (field.name in ("spans", "log_records"))) > EXPORT_RECORDS:
+                raise TooLarge(f"one export holds at most {EXPORT_RECORDS:,} records")
+
+
+def _fields(content: memoryview) -> Iterator[tuple[int, memoryview | None]]:
+    """Each field's number, with its bytes if it is one that has a length."""
+    at = 0
+    while at < len(content):
+        tag, at = _varint(content, at)
+        number, wire_type = divmod(tag, 8)
+        if wire_type == _WITH_LENGTH:
+            size, start = _varint(content, at)
+            at = start + size
+            yield number, content[start:at]
+        elif wire_type in _WIDTHS:
+            at += _WIDTHS[wire_type]
+            yield number, None
+        elif wire_type == _VARINT:
+            at = _varint(content, at)[1]
+            yield number, None
+        else:
+            raise DecodeError
+
+
+def _varint(content: memoryview, start: int) -> tuple[int, int]:
+    value = 0
+    for place in range(10):
+        value |= (content[start + place] & 127) << 7 * place
+        if content[start + place] < 128:
+            return value, start + place + 1
+    raise DecodeError
+
+
 def _by_trace(found: list[tuple[Any, Any, Any]], read: Any) -> dict[str, list[Json]]:
-    if len(found) > EXPORT_RECORDS:
-        raise TooLarge(f"one export holds at most {EXPORT_RECORDS:,} records")
     traces: dict[str, list[Json]] = defaultdict(list)
     for record, resource, scope in found:
         names = (pair.value for pair in resource.resource.attributes if pair.key == "service.name")

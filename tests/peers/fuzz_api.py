@@ -32,7 +32,7 @@ job = json.load(sys.stdin)
 choices, http = random.Random(job["seed"]), requests.Session()
 http.trust_env = False
 schema = schemathesis.openapi.from_dict(http.get(f"{job['url']}/openapi.json", timeout=60).json())
-statuses, failures = defaultdict(lambda: defaultdict(set)), {}
+statuses, failures = defaultdict(lambda: defaultdict(list)), {}
 
 
 def real_values(path, name):
@@ -79,7 +79,7 @@ def cases_of(operation, mode):
 def send(case, role):
     headers = {"Authorization": f"Bearer {key}"} if (key := job["keys"][role]) else {}
     response = case.call(job["url"], http, headers, timeout=120)
-    statuses[case.operation.label][role].add(response.status_code)
+    statuses[case.operation.label][role].append(response.status_code)
     try:
         case.validate_response(response, checks=CHECKS)
     except FailureGroup as group:
@@ -110,4 +110,5 @@ for operation in sorted(operations, key=lambda o: (o.method != "get", ends_somet
             case.body = made_real(case.body, operation.path, share)
             for role in job["keys"]:
                 send(case, role)
-json.dump({"failures": failures, "statuses": statuses}, sys.stdout, default=sorted)
+total = sum(len(seen) for by_role in statuses.values() for seen in by_role.values())
+json.dump({"failures": failures, "statuses": statuses, "sent": total}, sys.stdout)
