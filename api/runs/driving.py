@@ -94,6 +94,7 @@ class _Bars(Watcher):
         self._bar = ExitStack()
 
     def begin(self, stage: str, episodes: int) -> None:
+        self.end()
         self._done, self._episodes = 0, episodes
         self._bar.callback(lambda: say(f"{stage}: {self._done} of {episodes}", error=True))
         self._show = self._bar.enter_context(progress_bar(stage))

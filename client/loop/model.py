@@ -89,7 +89,7 @@ class Model:
         ]
         reply = (await self._ask(self._config, prompt)).content or ""
         # Models like to wrap the object in a code fence or a sentence.
-        found = reply[reply.find("{") : reply.rfind("}") + 1]
+        found = reply[reply.find("{") : reply.rfind("}") + 1] or reply
         return exact_json.parse_slowly(found.encode(), "the model's reply")
 
     async def aclose(self) -> None:
