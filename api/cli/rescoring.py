@@ -90,9 +90,8 @@ def rescore(
     _show(view)
     if dry_run:
         return say("This was a dry run: nothing was stored.")
-    return say(
-        f"Stored in {book.sidecar or ('the database' if database else data)} under the scorer {view['scorer']}"
-    )
+    store = "the database" if database else data
+    return say(f"Stored in {book.sidecar or store} under the scorer {view['scorer']}")
 
 
 @contextmanager

@@ -38,14 +38,9 @@ def check_history(server: Server, history: History) -> Iterator[str]:
 
 def check_store(server: Server, history: History) -> Iterator[str]:
     """For when the servers have stopped."""
-    where, database = ("--data", server.data), server.database
-    url = (
-        database.replace("://", "+psycopg://", 1)
-        if database
-        else f"sqlite:///{server.data}/journal.db"
-    )
-    before, rebuilt = _views(url), sealbook("rebuild", *where)
-    after = _views(url)
+    where = "--data", server.data
+    before, rebuilt = views_of(server), sealbook("rebuild", *where)
+    after = views_of(server)
     if differing := [name for name in after if rebuilt.returncode or before[name] != after[name]]:
         yield f"these views differ from a rebuild: {differing}"
     if (started := len(after["view_sessions"])) != len(history.episodes):
@@ -79,8 +74,9 @@ def _listed(server: Server, path: str) -> Iterator[dict]:
         cursor = {"cursor": page["next_cursor"]}
 
 
-def _views(url: str) -> dict[str, list]:
-    engine, found = create_engine(url), MetaData()
+def views_of(server: Server) -> dict[str, list]:
+    url = server.database or f"sqlite:///{server.data}/journal.db"
+    engine, found = create_engine(url.replace("postgresql:", "postgresql+psycopg:")), MetaData()
     try:
         with engine.connect() as db:
             found.reflect(db, only=lambda name, _: name.startswith("view_"))
