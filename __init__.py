@@ -4,19 +4,21 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from .api.embedded import embedded_server
     from .client import AsyncClient, Client
     from .client.simulation import run_simulation
     from .domain.errors import SealbookError
     from .engine.research.reader import open as open
 
 # Without `open`, or `import *` would hide the built-in.
-__all__ = ["AsyncClient", "Client", "SealbookError", "run_simulation"]
+__all__ = ["AsyncClient", "Client", "SealbookError", "embedded_server", "run_simulation"]
 
 # Each loads on first use, since the command and every sandbox worker import this package.
 _HOMES = {
     "AsyncClient": ".client",
     "Client": ".client",
     "SealbookError": ".domain.errors",
+    "embedded_server": ".api.embedded",
     "open": ".engine.research.reader",
     "run_simulation": ".client.simulation",
 }

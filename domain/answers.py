@@ -237,9 +237,12 @@ class AttemptSummary(TypedDict):
 
 class AttemptScore(TypedDict):
     scorer: str
+    seal: str | None
     passed: bool | None
     score: float | None
+    cause: str | None
     checks: list[CheckResult]
+    metrics: NotRequired[Json]
     created_at: str
 
 

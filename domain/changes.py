@@ -6,7 +6,7 @@ import orjson
 
 from .errors import NotFound
 from .events import Json
-from .patches import _place, path_keys  # pyright: ignore[reportPrivateUsage]
+from .patches import path_keys, place_in
 
 
 class Change(NamedTuple):
@@ -21,7 +21,7 @@ def value_at(root: Any, keys: list[str]) -> Any:
     node = root
     try:
         for key in keys:
-            node = node[_place(node, key)]
+            node = node[place_in(node, key)]
     except (LookupError, TypeError, ValueError):
         raise NotFound("the state has no such path") from None
     return node
@@ -31,7 +31,7 @@ def make_change(root: Json, operation: Json) -> Change:
     """Applies one operation to `root`, in place."""
     *parents, last = path_keys(operation["path"])
     node, kind = value_at(root, parents), operation["op"]
-    place = _place(node, last)
+    place = place_in(node, last)
     before = None if kind == "add" else orjson.dumps(node[place])
     if kind == "remove":
         del node[place]

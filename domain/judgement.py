@@ -46,11 +46,11 @@ def ruling_in(reply: str, answer: Any) -> tuple[bool, str]:
         verdicts.add(ruling["passed"] if isinstance(ruling["passed"], bool) else None)
     if verdicts not in ({True}, {False}):
         raise Invalid("the judge did not reply with one verdict")
-    if _letters(ruling) in _letters(answer):
+    if letters_of(ruling) in letters_of(answer):
         raise Invalid("the judge only repeated a verdict that the answer holds")
     return verdicts == {True}, str(ruling.get("rationale", ""))
 
 
-def _letters(value: Any) -> str:
+def letters_of(value: Any) -> str:
     text = value if isinstance(value, str) else orjson.dumps(value).decode()
     return "".join(filter(str.isalnum, text))

@@ -24,8 +24,8 @@ def patched(state: bytes, patches: Iterable[bytes]) -> Json:
             *parents, last = path_keys(operation["path"])
             node = root
             for key in parents:
-                node = node[_place(node, key)]
-            place = _place(node, last)
+                node = node[place_in(node, key)]
+            place = place_in(node, last)
             if operation["op"] == "remove":
                 del node[place]
             elif operation["op"] == "add" and isinstance(place, int):
@@ -35,5 +35,5 @@ def patched(state: bytes, patches: Iterable[bytes]) -> Json:
     return root
 
 
-def _place(node: object, key: str) -> int | str:
+def place_in(node: object, key: str) -> int | str:
     return int(key) if isinstance(node, list) else key

@@ -2,15 +2,17 @@
 
 import asyncio
 import secrets
+from contextlib import suppress
 
 from ..domain import scoring
 from ..domain.answers import AttemptSummary, Reflection
-from ..domain.errors import Conflict, Forbidden
+from ..domain.errors import Conflict, Forbidden, Unavailable
 from ..domain.events import Head, Json, timestamp
 from ..domain.requests import Reflect, ReportAttempt
 from ..domain.rescoring import scorer_stream
 from ..domain.roles import Role
 from ..projections import attempts, rescores, scenarios
+from .analysis.failure_steps import failure_step_of
 from .core import Engine
 from .receipts import Call
 from .sessions.evidence import trajectory
@@ -78,6 +80,10 @@ async def get_attempt(engine: Engine, attempt_id: int) -> Json:
         session = await up_to_date(engine, row.session_id)
         known |= session.start | (session.seal or {}) | {"seal": session.head.digest.hex()}
         known["trajectory"] = trajectory(engine.recorder, session)
+        if row.passed is False:
+            # On a full disk the attempt can still be read, without its failure step.
+            with suppress(Unavailable):
+                await failure_step_of(engine, attempt_id)
     scores: list[Json] = []
     for event in engine.recorder.stream(scoring.attempt_stream(attempt_id)):
         fields = event.fields()

@@ -1,16 +1,20 @@
 """Maps plain, picklable tasks over a journal: in this process, or on any executor."""
 
 import asyncio
+import os
 import threading
+import time
 import weakref
-from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable
-from concurrent.futures import Executor
-from contextlib import AbstractContextManager, closing, nullcontext
+from collections.abc import AsyncGenerator, Awaitable, Callable, Generator, Iterable
+from concurrent.futures import BrokenExecutor, Executor, Future
+from contextlib import closing, contextmanager
+from functools import partial
 from itertools import islice
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, NamedTuple, TypeVar
 
 import uvloop
 
+from ..domain.errors import Unreadable
 from ..sandbox.pool import Sandbox
 from .scenarios.catalog import Catalog
 from .store.place import Place
@@ -29,6 +33,15 @@ class Bench(NamedTuple):
     recorder: Recorder
     catalog: Catalog
     sandbox: Sandbox
+
+
+class Workers(NamedTuple):
+    executor: Executor
+    at_once: int
+
+
+class WorkerDied(Unreadable):
+    """Of a task, or beside it. The executor can still be used."""
 
 
 async def spread(
@@ -54,25 +67,50 @@ async def spread(
             done, running = await asyncio.wait(running, return_when=asyncio.FIRST_COMPLETED)
             for future in done:
                 yield future.result()
+    except BrokenExecutor:
+        raise WorkerDied("a worker process died") from None
     finally:
         for future in running:
             future.cancel()
 
 
-def process_pool(count: int) -> Executor:
-    """Its processes start on first use."""
-    # The standard library's pool would run a script's `__main__` again in each process.
-    import loky  # pyright: ignore[reportMissingTypeStubs]
+@contextmanager
+def local_processes(count: int) -> Generator[Workers]:
+    """They start on first use."""
+    with _Processes(count) as executor:
+        yield Workers(executor, count)
 
-    return cast(Executor, loky.ProcessPoolExecutor(count))
+
+class _Processes(Executor):
+    """A process that dies fails the tasks under way. Later ones get a new pool."""
+
+    def __init__(self, count: int) -> None:
+        # The standard library's pool would run a script's `__main__` again in each process.
+        import loky  # pyright: ignore[reportMissingTypeStubs]
+
+        self._new_pool: Callable[[], Any] = partial(
+            loky.ProcessPoolExecutor, count, initializer=_end_with, initargs=(os.getpid(),)
+        )
+        self._pool: Any = self._new_pool()
+
+    def submit(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
+        try:
+            return self._pool.submit(fn, *args, **kwargs)
+        except BrokenExecutor:
+            self._pool = self._new_pool()
+            return self.submit(fn, *args, **kwargs)
+
+    def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
+        self._pool.shutdown(wait)
 
 
-def local_processes(count: int | None = None) -> AbstractContextManager[Executor | None]:
-    """One for each core unless told. For a count of 1, no executor."""
-    import loky  # pyright: ignore[reportMissingTypeStubs]
+def _end_with(parent: int) -> None:
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.5)
+        os._exit(1)
 
-    count = count or cast(int, cast(Any, loky).cpu_count())
-    return process_pool(count) if count > 1 else nullcontext()
+    threading.Thread(target=watch, daemon=True).start()
 
 
 def run_task(work: Callable[[Bench, Task], Awaitable[Result]], place: Place, task: Task) -> Result:
@@ -87,7 +125,10 @@ def run_task(work: Callable[[Bench, Task], Awaitable[Result]], place: Place, tas
 
 class _Worker:
     def __init__(self) -> None:
-        self.loop, self.sandbox = uvloop.new_event_loop(), Sandbox(workers=1)
+        # uvloop fails when two threads start a process at the same moment.
+        is_alone = threading.current_thread() is threading.main_thread()
+        self.loop = uvloop.new_event_loop() if is_alone else asyncio.SelectorEventLoop()
+        self.sandbox = Sandbox(workers=1)
         weakref.finalize(self, _close, self.loop, self.sandbox)
 
 

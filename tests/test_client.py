@@ -75,7 +75,9 @@ def session(server, operator):
 
 
 def test_the_public_names_are_few_and_load_on_first_use():
-    assert dir(sealbook) == ["AsyncClient", "Client", "SealbookError", "open", "run_simulation"]
+    assert dir(sealbook) == [
+        *("AsyncClient", "Client", "SealbookError", "embedded_server", "open", "run_simulation")
+    ]
     assert set(sealbook.__all__) == set(dir(sealbook)) - {"open"}
     assert all(callable(getattr(sealbook, name)) for name in dir(sealbook))
     code = (

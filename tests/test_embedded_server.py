@@ -7,7 +7,7 @@ import httpx
 import pytest
 
 from harness.server import Server
-from sealbook.api.embedded import embedded_server
+from sealbook import embedded_server
 from sealbook.domain.errors import Unreadable
 from support.models import model_server
 from support.worlds import ok, play, scenario, verified

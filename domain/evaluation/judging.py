@@ -7,7 +7,7 @@ import orjson
 
 from ..errors import Invalid
 from ..events import Json
-from ..judgement import _letters, object_in  # pyright: ignore[reportPrivateUsage]
+from ..judgement import letters_of, object_in
 from ..validation import validated
 from .scores import Score, failed
 
@@ -61,7 +61,7 @@ def score_in(reply: str, definition: Json, material: Json) -> Json:
         values: Any = ruling.get("metrics")
         if type(values) is not dict:
             raise Invalid("metrics: should be an object")
-        if _letters(ruling) in _letters(material):
+        if letters_of(ruling) in letters_of(material):
             raise Invalid("the judge only repeated a score that the material holds")
         metrics = [
             {"name": name, "value": value} | ({"passed": value} if isinstance(value, bool) else {})

@@ -14,7 +14,8 @@ from ...domain.study_report import study_report
 from ...sandbox.pool import Sandbox
 from ..analysis.from_events import read_tries, recompute_stats
 from ..bundles.reading import open_bundle
-from ..parallel import Bench, process_pool, spread
+from ..cluster import dask_cluster
+from ..parallel import Bench, local_processes, spread
 from ..scenarios.catalog import Catalog
 from ..store import log
 from ..store.recorder import Recorder
@@ -101,18 +102,24 @@ async def _replay(bench: Bench, survey: Survey, audit: Audit, report: Report) ->
     sessions = [one for one in survey.chains.sessions if one[0] not in report.broken]
     tasks = replay_tasks(sessions)
     is_large = sum(size for _, size in sessions) > _WORTH_SPREADING
+    earlier = len(report.failures)
     audit.on_progress(0, len(sessions))
 
-    async def replay_on(executor: Executor | None) -> None:
-        async for found in spread(replay_sessions, tasks, bench, executor, 2 * audit.helpers):
+    async def replay_on(executor: Executor | None, at_once: int = 1) -> None:
+        async for found in spread(replay_sessions, tasks, bench, executor, 2 * at_once):
             report.add(found)
             audit.on_progress(report.checked["sessions"], len(sessions))
 
-    if is_large and audit.helpers:
-        with process_pool(audit.helpers) as executor:
-            await asyncio.gather(replay_on(executor), replay_on(None))
+    if audit.cluster is not None:
+        with dask_cluster(audit.cluster, bench.recorder.place) as workers:
+            await replay_on(*workers)
+    elif is_large and audit.helpers:
+        with local_processes(audit.helpers) as workers:
+            await asyncio.gather(replay_on(*workers), replay_on(None))
     else:
         await replay_on(None)
+    # They came in the order in which their tasks happened to end.
+    report.failures[earlier:] = sorted(report.failures[earlier:], key=lambda one: one.stream)
     report.as_recorded["reported attempts"] = survey.chains.types[scoring.REPORTED]
     if report.checked["scores"] != survey.chains.types[scoring.SCORED]:
         _find_stray_scores(bench.recorder, report)

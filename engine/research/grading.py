@@ -65,6 +65,13 @@ async def grade(bench: Bench, batch: Batch) -> Graded:
     return Graded(results, time.perf_counter() - started)
 
 
+def fatal(bench: Bench, session_id: str, attempt_id: int) -> Json:
+    """The result of an attempt that ends whichever process scores it."""
+    seal = bench.recorder.last(session_stream(session_id))
+    cited = {"attempt_id": attempt_id, "session_id": session_id, "seal": seal and seal.digest.hex()}
+    return cited | spoiled("the scorer failed", "its process died")
+
+
 async def _side_by_side(
     one: Callable[..., Coroutine[Any, Any, Json]], groups: Iterable[list[tuple[Json, list[bytes]]]]
 ) -> list[Json]:
@@ -90,7 +97,8 @@ async def _side_by_side(
 def _without_collecting() -> Generator[None]:
     """Sessions that wait for the sandbox set off full collections, which find nothing."""
     was_collecting = gc.isenabled()
-    gc.disable()
+    if was_collecting:
+        gc.disable()
     try:
         yield
     finally:

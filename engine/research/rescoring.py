@@ -5,13 +5,13 @@ import os
 import time
 from collections import Counter
 from collections.abc import AsyncGenerator, Callable
-from concurrent.futures import BrokenExecutor, Executor, ThreadPoolExecutor
+from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, asynccontextmanager
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from sqlalchemy import Connection
 
-from ...domain.errors import NotFound, SealbookError, Unavailable
+from ...domain.errors import NotFound, SealbookError
 from ...domain.events import Head, Json, timestamp
 from ...domain.rescoring import (
     BEGUN,
@@ -27,10 +27,11 @@ from ...domain.rescoring import (
 )
 from ...projections import attempts, rescores
 from ...projections.tables import AnyRow
-from ..parallel import Bench, local_processes, spread
+from ..cluster import dask_cluster
+from ..parallel import Bench, WorkerDied, local_processes, spread
 from ..store.journal import Journal
 from ..store.transaction import Transaction, now
-from .grading import Batch, grade
+from .grading import Batch, fatal, grade
 from .keeping import RESULTS_AN_EVENT, Sidecar, define, keep
 from .scorers import Scorer
 
@@ -44,6 +45,10 @@ _WORTH_SPREADING_S = 2.5
 _WARM_UP_S = 0.75
 # Reading more than these would compete with a server's calls for the GIL.
 _FIT_FOR_A_THREAD = 200
+# Each death costs the start of a process, and each batch a few milliseconds.
+_SUSPECTS = 16
+
+Opened = TypeVar("Opened")
 
 
 class Site(NamedTuple):
@@ -63,9 +68,7 @@ def pinned(views: Connection, selection: Selection) -> Json:
 
 
 @asynccontextmanager
-async def _off_the_loop(
-    executor: AbstractContextManager[Executor | None],
-) -> AsyncGenerator[Executor | None]:
+async def _off_the_loop(executor: AbstractContextManager[Opened]) -> AsyncGenerator[Opened]:
     """Starting and ending an executor both take long enough to hold up a server."""
     parts = ExitStack()
     try:
@@ -83,9 +86,12 @@ class Rescoring:
         self._after, self._size, self._seconds_each = 0, _FIRST_BATCH, 0.0
         self._counts = Counter[str]()
         self._flips: list[Flip] = []
-        self._first_error: str | None = None
+        self._first_spoiled: tuple[int, str] | None = None
+        self._interrupted: list[list[AnyRow]] = []
         self.selected = rescores.count(self._views, selection)
         self.on_progress: Callable[[int, int], object] = lambda done, selected: None
+        self.cluster: str | None = None
+        """The address of a Dask scheduler, whose workers then grade everything."""
 
     def begin(self, transaction: Transaction, by: str) -> Json:
         if self._site.sidecar and not transaction.has(scorer_stream(self._digest)):
@@ -102,18 +108,18 @@ class Rescoring:
         """Without an id, a dry run. Unless `here`, the loop and its sandbox stay free."""
         self._id, created_at = rescore_id, timestamp(now())
         try:
-            await self._grade_all(processes or os.cpu_count() or 1, here)
+            await self._grade_all(processes, here)
         except SealbookError as error:
-            self._first_error = str(error)
-            await self._end("failed")
+            await self._end("failed", str(error))
             raise
+        first = self._first_spoiled and "attempt {}: {}".format(*self._first_spoiled)
         self._flips.sort(key=lambda flip: flip["attempt_id"])
         view: Any = {
             "id": None if self._site.sidecar else rescore_id,
             "scorer": self._digest,
             "selection": self._selection,
             "selected": self.selected,
-            **await self._end("finished"),
+            **await self._end("finished", first),
             "created_at": created_at,
             "flips": self._flips,
         }
@@ -123,15 +129,36 @@ class Rescoring:
     def _done(self) -> int:
         return self._counts["scored"] + self._counts["skipped"]
 
-    async def _end(self, status: str) -> Json:
+    async def _end(self, status: str, error: str | None) -> Json:
         counts = {name: self._counts[name] for name in COUNTS}
-        outcome = {"status": status, **counts, "first_error": self._first_error}
+        outcome = {"status": status, **counts, "first_error": error}
         if self._id is not None:
             stream = rescore_stream(self._id)
             await self._site.journal.write(lambda lock: lock.extend(stream, ENDED, outcome))
         return outcome
 
-    async def _grade_all(self, processes: int, here: bool) -> None:
+    async def _grade_all(self, processes: int | None, here: bool) -> None:
+        count = processes or os.cpu_count() or 1
+        if self.cluster is not None:
+            workers = dask_cluster(self.cluster, self._site.bench.recorder.place)
+        else:
+            # A Python scorer can end its process, so it shares the caller's only when asked to.
+            if self._scorer.function is None or processes == 1:
+                await self._begin_nearby(count == 1, here)
+            if self._done == self.selected:
+                return
+            workers = local_processes(max(2, count))
+        async with _off_the_loop(workers) as (executor, at_once):
+            try:
+                async with asyncio.TaskGroup() as lanes:
+                    for _ in range(2 * at_once):
+                        lanes.create_task(self._lane(executor))
+            except ExceptionGroup as failures:
+                raise failures.exceptions[0] from None
+            for rows in self._interrupted:
+                await self._narrow_down(executor, rows)
+
+    async def _begin_nearby(self, alone: bool, here: bool) -> None:
         started = time.monotonic()
 
         def is_short() -> bool:
@@ -139,46 +166,56 @@ class Rescoring:
             return rest < _WORTH_SPREADING_S or time.monotonic() - started < _WARM_UP_S
 
         if here:
-            await self._lane(None, lambda: processes == 1 or is_short())
+            await self._lane(None, lambda: alone or is_short())
             # Each process has a sandbox of its own, and this one would only take up memory.
             await self._site.bench.sandbox.__aexit__()
         elif self.selected <= _FIT_FOR_A_THREAD:
             async with _off_the_loop(ThreadPoolExecutor(1)) as thread:
                 await self._lane(thread, is_short)
-        if self._done == self.selected:
-            return
-        count = max(2, processes)
-        try:
-            async with _off_the_loop(local_processes(count)) as pool, asyncio.TaskGroup() as lanes:
-                for _ in range(2 * count):
-                    lanes.create_task(self._lane(pool))
-        except ExceptionGroup as failures:
-            if failures.subgroup(BrokenExecutor):
-                raise Unavailable("a scoring process died; run it again to go on") from None
-            raise failures.exceptions[0] from None
 
     async def _lane(
         self, executor: Executor | None, go_on: Callable[[], bool] = lambda: True
     ) -> None:
-        scorer = self._scorer
         while go_on() and (rows := await self._next_batch()):
-            sessions = {row.session_id: row.id for row in rows.values()}
-            batch = Batch(scorer.definition, scorer.function, sessions)
-            async for results, seconds in spread(grade, [batch], self._site.bench, executor):
-                self._seconds_each = seconds / len(results)
-                most = min(8 * len(results), _JUDGED_BATCH if scorer.judge else RESULTS_AN_EVENT)
-                self._size = max(1, min(most, int(_BATCH_S / self._seconds_each)))
-                await asyncio.gather(*(self._judge(r) for r in results if "question" in r))
-                await self._keep(results)
-                for result in results:
-                    self._tally(rows[result["attempt_id"]], attempts.standing(result))
-                    if error := error_in(result):
-                        self._counts["errors"] += 1
-                        self._first_error = (
-                            self._first_error or f"attempt {result['attempt_id']}: {error}"
-                        )
-                self._counts["scored"] += len(results)
-                self.on_progress(self._done, self.selected)
+            try:
+                await self._grade(executor, rows)
+            except WorkerDied:
+                self._interrupted.append(list(rows.values()))
+
+    async def _narrow_down(self, executor: Executor, rows: list[AnyRow]) -> None:
+        """Nothing else runs by now, so an attempt whose process dies is itself the cause."""
+        size = _SUSPECTS if len(rows) > _SUSPECTS else 1
+        for start in range(0, len(rows), size):
+            some = {row.id: row for row in rows[start : start + size]}
+            try:
+                await self._grade(executor, some)
+            except WorkerDied:
+                if len(some) > 1:
+                    await self._narrow_down(executor, list(some.values()))
+                else:
+                    row = rows[start]
+                    await self._take(some, [fatal(self._site.bench, row.session_id, row.id)])
+
+    async def _grade(self, executor: Executor | None, rows: dict[int, AnyRow]) -> None:
+        scorer, sessions = self._scorer, {row.session_id: row.id for row in rows.values()}
+        batch = Batch(scorer.definition, scorer.function, sessions)
+        async for results, seconds in spread(grade, [batch], self._site.bench, executor):
+            self._seconds_each = seconds / len(results)
+            most = min(8 * len(results), _JUDGED_BATCH if scorer.judge else RESULTS_AN_EVENT)
+            self._size = max(1, min(most, int(_BATCH_S / self._seconds_each)))
+            await asyncio.gather(*(self._judge(r) for r in results if "question" in r))
+            await self._take(rows, results)
+
+    async def _take(self, rows: dict[int, AnyRow], results: list[Json]) -> None:
+        await self._keep(results)
+        for result in results:
+            self._tally(rows[result["attempt_id"]], attempts.standing(result))
+            if error := error_in(result):
+                self._counts["errors"] += 1
+                said = result["attempt_id"], error
+                self._first_spoiled = min(self._first_spoiled or said, said)
+        self._counts["scored"] += len(results)
+        self.on_progress(self._done, self.selected)
 
     async def _next_batch(self) -> dict[int, AnyRow]:
         due: dict[int, AnyRow] = {}
