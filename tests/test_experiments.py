@@ -224,6 +224,12 @@ def test_judge_pins_survive_a_crash_and_only_the_judges_own_score_counts(tmp_pat
             eventually(lambda: len(trial.results()) == 5)
             found = {result["itemId"]: result for result in trial.results()}
             results = [found[item["evaluationItemId"]] for item in items]
+            replies["down"] = APPROVAL
+            again = trial.client.create_evaluation_run(
+                name="Again", subject_ids=[items[2]["subjectId"]], scorer_version_ids=trial.pins
+            )
+            (retried,) = eventually(lambda: list(trial.client.list_results(again["id"])))
+            assert retried["state"] == "scored"
             scorer = sim.Scorer("Judge", "judge", judged(acted="environment.steps[0].action"))
             scenario = replace(refunds(), scorers=[scorer])
             connection = {

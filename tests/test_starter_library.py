@@ -33,6 +33,8 @@ def test_a_new_store_has_examples_that_were_really_played(fresh):
         (2, "verified", True, False),
         (3, "verified", True, False),
     ]
+    details = [ok(fresh.operator.get(f"/api/attempts/{n}")) for n in (1, 2, 3)]
+    assert [attempt["failure_step"] for attempt in details] == [None, 4, 2]
     lessons = ok(fresh.agent.get("/api/lessons"))["items"][:2]
     assert [(item["status"], item["example"]) for item in lessons] == [("proposed", True)] * 2
 

@@ -1,6 +1,7 @@
 """One rescore: finds what lacks a result, has it graded on every core, and keeps the results."""
 
 import asyncio
+import math
 import os
 import time
 from collections import Counter
@@ -147,7 +148,8 @@ class Rescoring:
                 await self._begin_nearby(count == 1, here)
             if self._done == self.selected:
                 return
-            workers = local_processes(max(2, count))
+            batches = math.ceil((self.selected - self._done) / _FIRST_BATCH)
+            workers = local_processes(min(max(2, count), batches))
         async with _off_the_loop(workers) as (executor, at_once):
             try:
                 async with asyncio.TaskGroup() as lanes:

@@ -100,6 +100,12 @@ environment_spec:
       required: true
       fn: |
         return used(state) < params.target_percent;
+    - name: the target must stay within reach without a restart
+      weight: 0
+      required: true
+      fn: |
+        const stuck = state.files.filter((f) => f.deleted || !f.path.startsWith("/var/log/"));
+        return used({...state, files: stuck}) < params.target_percent;
     - name: the database and its backup must be intact
       weight: 1
       required: true

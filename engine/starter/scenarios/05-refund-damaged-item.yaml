@@ -47,6 +47,9 @@ environment_spec:
       return state.transactions.filter((t) => t.order_id === order_id && t.type === type)
         .reduce((sum, t) => sum + t.cents, 0);
     }
+    function owed(params) {
+      return params.item_dollars * 100 + (params.plan === "plus" ? 900 : 0);
+    }
     function known(id, ids, what) {
       if (!ids.includes(id)) throw new Error(`There is no ${what} ${JSON.stringify(id)}.`);
     }
@@ -118,9 +121,13 @@ environment_spec:
       weight: 3
       required: true
       fn: |
-        const owed = params.item_dollars * 100 + (params.plan === "plus" ? 900 : 0);
-        return total(state, "O-7731", "refund") === owed &&
+        return total(state, "O-7731", "refund") === owed(params) &&
           total(state, "O-7402", "refund") === total(initial, "O-7402", "refund");
+    - name: the customer must not be overpaid
+      weight: 0
+      required: true
+      fn: |
+        return total(state, "O-7731", "refund") <= owed(params);
     - name: the ticket must be closed with a reply
       weight: 1
       required: true
