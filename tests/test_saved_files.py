@@ -41,12 +41,17 @@ def test_a_resaved_scenario_reads_the_same(saved, resave):
         ("slug:\xa0a\ntitle: A", "line 1 has a no-break space"),
         ("state:\n\xa0\xa0count: 1", "line 2 has a no-break space"),
         ("state: {count:\xa01}", "line 1 has a no-break space"),
+        ("- name:\xa0a\n  fn: b", "line 1 has a no-break space"),
+        ("state: {count:1}", "line 1: 'count:1' would be a key with no value"),
+        ("state: {price: 1,200}", "line 1: '200' would be a key with no value"),
+        ("fn: return a ? b : c;", "line 1 is .* put quotes around"),
+        ("title: Café".encode("cp1252"), "should be UTF-8"),
         ("count: \xa01", "line 1 has a no-break space"),
         ("fn: >\n  // Never.\n  return false;\n", "line 1: YAML joins this code's lines"),
         ("handler: state.a = 1; // First.\n  state.b = 2;", "line 1: YAML joins"),
     ],
 )
-def test_what_yaml_would_silently_change_is_refused(saved, text, cause):
+def test_what_yaml_would_misread_is_refused_with_the_cause(saved, text, cause):
     with pytest.raises(Invalid, match=cause):
         read_file(saved(text))
 
@@ -56,6 +61,7 @@ def test_what_yaml_would_silently_change_is_refused(saved, text, cause):
     [
         ("fn: 'order #12' #note", "order #12"),
         ("fn: C# and 10\xa0kg ## note", "C# and 10\xa0kg"),
+        ("{fn: }", None),
         ("fn:\n  #note\n  a", "a"),
         ("fn: |\n  // #12\n  \xa0a\n", "// #12\n\xa0a\n"),
         ("fn: >\n  a('x://y')\n  b // Last.\n", "a('x://y') b // Last.\n"),
