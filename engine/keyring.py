@@ -1,5 +1,6 @@
 """API keys. The journal holds their digests, never the keys."""
 
+import asyncio
 import secrets
 
 from ..domain.answers import KeyView
@@ -36,16 +37,21 @@ def revoke_key(transaction: Transaction, key_id: int, by: str) -> Json:
 
 
 class Keyring:
-    """Checked against the journal's head on every use, so a revocation counts at once."""
+    """Checked against the journal's head, so a revocation counts from the next request on."""
 
     def __init__(self, recorder: Recorder) -> None:
         self._recorder = recorder
         self._position = -1
+        self._is_fresh = False
         self._by_id: dict[int, KeyView] = {}
         self._by_digest: dict[str, KeyView] = {}
 
     def identify(self, secret: bytes) -> Caller:
-        self._catch_up()
+        # Requests that are already queued on the loop came before this look, and share it.
+        if not self._is_fresh:
+            self._catch_up()
+            self._is_fresh = True
+            asyncio.get_running_loop().call_soon(self._age)
         key = self._by_digest.get(digest_of(secret))
         if key is None or key["revoked"]:
             raise Unauthenticated("the API key is unknown or revoked")
@@ -54,6 +60,9 @@ class Keyring:
     def all(self) -> dict[int, KeyView]:
         self._catch_up()
         return self._by_id
+
+    def _age(self) -> None:
+        self._is_fresh = False
 
     def _catch_up(self) -> None:
         if self._recorder.last_position(KEYS) == self._position:

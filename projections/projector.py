@@ -20,7 +20,7 @@ from . import (
     variants,
     worlds,
 )
-from .tables import metadata, progress
+from .tables import ID, metadata, progress
 
 Handler = Callable[[Connection, Event], None]
 
@@ -32,7 +32,12 @@ for _view in (
     for _type, _handler in _view.HANDLERS.items():
         _HANDLERS.setdefault(_type, []).append(_handler)
 
-_REVISION = 1
+# On SQLite, any key but the row's own id would cost a second tree.
+for _table in metadata.tables.values():
+    _is_numbered = [column.type for column in _table.primary_key] == [ID]
+    _table.dialect_options["sqlite"]["with_rowid"] = _is_numbered
+
+_REVISION = 2
 """Raise it when a view is filled differently. A change of columns is noticed without it."""
 
 

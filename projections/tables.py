@@ -8,6 +8,7 @@ from sqlalchemy import (
     Column,
     Double,
     Index,
+    Integer,
     MetaData,
     Row,
     Table,
@@ -20,6 +21,9 @@ from ..domain.events import digest_of
 AnyRow = Row[*tuple[Any, ...]]
 
 metadata = MetaData()
+
+ID = BigInteger().with_variant(Integer(), "sqlite")
+"""SQLite takes a lone key for the row's own id only if its type has this name."""
 
 _LONGEST_KEY = 400
 _BYTEWISE = Text().with_variant(Text(collation="C"), "postgresql")
@@ -45,7 +49,7 @@ class Keywords(Words):
         return digest_of(words.encode()) if words and len(words) > _LONGEST_KEY else words
 
 
-def key(name: str, kind: Any = BigInteger) -> Column[Any]:
+def key(name: str, kind: Any = ID) -> Column[Any]:
     return Column(name, kind, primary_key=True, autoincrement=False)
 
 

@@ -169,6 +169,6 @@ def test_a_stale_or_refused_write_fails_alone_and_a_frozen_view_stays(folder):
                 assert (frozen.last_position("a"), recorder.last_position("a")) == (0, 1)
                 batches = list(streams_in_batches(frozen, list("Babcde")))
             counts = {name: len(found) for batch in batches for name, found in batch.items()}
-            assert len(batches) > 1 and counts == dict(B=1, a=1, b=0, c=1, d=1, e=0)
+            assert len(batches) > 1 and counts == {"B": 1, "a": 1, "b": 0, "c": 1, "d": 1, "e": 0}
 
     asyncio.run(run())

@@ -38,14 +38,13 @@ def check_history(server: Server, history: History) -> Iterator[str]:
 
 def check_store(server: Server, history: History) -> Iterator[str]:
     """For when the servers have stopped."""
-    where = "--data", server.data
-    before, rebuilt = views_of(server), sealbook("rebuild", *where)
+    before, rebuilt = views_of(server), sealbook("rebuild", *server.where)
     after = views_of(server)
     if differing := [name for name in after if rebuilt.returncode or before[name] != after[name]]:
         yield f"these views differ from a rebuild: {differing}"
     if (started := len(after["view_sessions"])) != len(history.episodes):
         yield f"{started} sessions were started, and {len(history.episodes)} starts answered"
-    if (verified := sealbook("verify", *where)).returncode:
+    if (verified := sealbook("verify", *server.where)).returncode:
         yield f"verify fails: {verified.stdout[:1000]}{verified.stderr[:1000]}"
 
 

@@ -49,8 +49,13 @@ class Server:
         if database:
             DATABASES[str(data)] = database
         self.data, self.database = data, DATABASES.get(str(data))
-        self._command = [*COMMAND, "serve", "--data", str(data), "--port", "0", *options]
-        self._environment = os.environ | _database_among(self._command) | (env or {})
+        self.where = (
+            "--data",
+            str(data),
+            *(("--database", self.database) if self.database else ()),
+        )
+        self._command = [*COMMAND, "serve", *self.where, "--port", "0", *options]
+        self._environment = os.environ | (env or {})
 
     def launch(self) -> None:
         """Returns at once, while the server is still starting."""

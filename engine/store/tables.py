@@ -17,4 +17,5 @@ nodes = Table(
     Column("start", BigInteger, primary_key=True),
     Column("stop", BigInteger, primary_key=True),
     Column("hash", LargeBinary, nullable=False),
+    sqlite_with_rowid=False,
 )
