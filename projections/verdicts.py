@@ -14,7 +14,7 @@ def verdict_of_session(scorer: str | None) -> ColumnElement[bool]:
 
 def scorer_named(db: Connection, prefix: str) -> str:
     """The one digest that starts so."""
-    starts_so = scores.c.scorer.between(prefix, prefix.ljust(64, "f"))
+    starts_so = (scores.c.scorer >= prefix) & (scores.c.scorer <= prefix.ljust(64, "f"))
     first, last = (
         db.scalar(select(end(scores.c.scorer)).where(starts_so)) for end in (func.min, func.max)
     )

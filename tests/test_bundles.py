@@ -217,7 +217,7 @@ def test_exports_and_audits_are_consistent_while_the_store_is_written(own_server
             session.step(), session.step(), session.submit()
 
     async def audit_the_store():
-        with closing(Folder(own_server.data).open()) as recorder:
+        with closing(Folder(own_server.data, own_server.database).open()) as recorder:
             async with Sandbox() as sandbox:
                 return [await verifying.verify(recorder, sandbox) for _ in range(2)]
 

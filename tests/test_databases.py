@@ -81,7 +81,9 @@ def test_each_view_shows_what_was_done(store):
     sections = ok(store.operator.get("/api/stats", params={"agent_name": WORDS}))["sections"]
     assert sections["ad_hoc"]["overall"]["total"] == 3
     assert items(store, "studies")[0]["handed_out"] == 3
-    assert items(store, "rescores")[0]["flipped"] > 0
+    rescore = items(store, "rescores")[0]
+    rescored = ok(store.operator.get("/api/stats", params={"scorer": rescore["scorer"][:8]}))
+    assert rescore["flipped"] > 0 and rescored["scorer"] == rescore["scorer"]
     run = ok(store.furniture.run.get())
     assert run["finalState"]["collections"]["orders"]["o1"]["status"] == "refunded"
     assert [each["name"] for each in items(store, "v1/experiments")] == [WORDS]

@@ -75,7 +75,7 @@ def played(tmp_path_factory):
         run = WorldRun(server, publish_world(server))
         run.act("list_orders")
         ok(run.finish())
-    with closing(Folder(server.data).open()) as recorder:
+    with closing(Folder(server.data, server.database).open()) as recorder:
         yield SimpleNamespace(
             export=lambda kind, out, ids=None: write_export(
                 recorder, Catalog(recorder), ids, kind, out

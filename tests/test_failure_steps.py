@@ -37,14 +37,14 @@ def act(session, changes):
 
 
 def located(server, attempt_id):
-    with closing(Folder(server.data).open()) as recorder:
+    with closing(Folder(server.data, server.database).open()) as recorder:
         events = recorder.stream(attempt_stream(attempt_id))
         return [event.fields() for event in events if event.type == LOCATED]
 
 
 def failure_steps(server, *attempt_ids):
     async def ask():
-        async with open_engine(server.data) as engine:
+        async with open_engine(server.data, database=server.database) as engine:
             return await asyncio.gather(*(failure_step_of(engine, one) for one in attempt_ids))
 
     return asyncio.run(ask())
@@ -135,7 +135,7 @@ def test_waiting_work_holds_back_while_steps_are_written_but_not_for_itself(
         waits.append(len(waits) < 2 and act(session, [WAIT]))
 
     async def watch():
-        async with open_engine(own_server.data) as engine:
+        async with open_engine(own_server.data, database=own_server.database) as engine:
             quiet = lull.Lull(engine.recorder)
             monkeypatch.setattr(lull, "sleep", sleep)
             await quiet.wait()

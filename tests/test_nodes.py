@@ -182,6 +182,29 @@ def test_both_nodes_sign_one_log(nodes, tmp_path):
     assert result.returncode == 0, result.stdout
 
 
+def test_a_node_stops_on_a_database_that_went_back_and_restarts_as_a_new_log(cluster, tmp_path):
+    def swap(*statements):
+        with psycopg.connect(url.replace(name, "postgres"), autocommit=True) as db:
+            for statement in statements:
+                db.execute(statement)
+
+    url = cluster.new_database()
+    name = url.rpartition("/")[2]
+    assert sealbook(
+        "keys", "create", "--role", "agent", "--data", tmp_path, "--database", url
+    ).stdout
+    swap(f"CREATE DATABASE older TEMPLATE {name}")
+    with Server(tmp_path, "--empty", database=url) as node:
+        session = play(node)
+        old = Checkpoint.read(node.operator.get("/api/checkpoint").text)
+        eventually(lambda: (tmp_path / "checkpoint").read_text() == old.note)
+        swap(f"DROP DATABASE {name} WITH (FORCE)", f"ALTER DATABASE older RENAME TO {name}")
+        eventually(lambda: "lost writes" in refusal(session.post("step", {"tool": "a"}), 503))
+        eventually(lambda: "lost writes" in refusal(node.agent.get("/api/scenarios"), 503))
+    with node:
+        assert Checkpoint.read(node.operator.get("/api/checkpoint").text).log != old.log
+
+
 def test_of_two_first_nodes_one_makes_the_log_and_the_other_needs_its_key(cluster, tmp_path):
     url, folders = cluster.new_database(), [tmp_path / "a", tmp_path / "b"]
     create = "keys", "create", "--role", "agent", "--database", url, "--data"

@@ -49,9 +49,8 @@ def rescore(*arguments):
 
 def stored(data, topic="attempts_rescored"):
     with database(data) as db:
-        return db.execute("SELECT count(*) FROM stored_events WHERE topic = ?", [topic]).fetchone()[
-            0
-        ]
+        query = f"SELECT count(*) FROM stored_events WHERE topic = '{topic}'"
+        return db.execute(query).fetchone()[0]
 
 
 @pytest.fixture(scope="module")
@@ -208,7 +207,7 @@ def test_an_interrupted_rescore_resumes_on_every_core_without_duplicates(own_ser
         "    with LOCK: time.sleep(helper.PAUSE)\n"
         "    print('noise'); return {'process': os.getpid(), 'ok': True}"
     )
-    options = "--scorer", f"{tmp_path}/slow.py:slow", "--data", own_server.data, "--processes", "2"
+    options = "--scorer", f"{tmp_path}/slow.py:slow", *own_server.where, "--processes", "2"
     with subprocess.Popen([*COMMAND, "rescore", *options]) as interrupted:
         while not stored(own_server.data) and interrupted.poll() is None:
             time.sleep(0.01)
@@ -216,7 +215,7 @@ def test_an_interrupted_rescore_resumes_on_every_core_without_duplicates(own_ser
     view = rescore(*options)
     assert view["reused"] > 0 and view["scored"] == total - view["reused"]
     assert (view["passed"], view["flipped"]) == (total, total // 2)
-    with open_book(own_server.data) as book:
+    with open_book(own_server.data, own_server.database) as book:
         results = list(book.scores(view["scorer"]))
     assert sorted(result["attempt_id"] for result in results) == list(range(1, total + 1))
     assert len({result["metrics"]["process"] for result in results[view["reused"] :]}) > 1
@@ -229,7 +228,7 @@ def test_every_score_stays_readable_under_its_scorers_digest(server):
     scenario_id = publish(server, scenario(checks=checks))
     path = f"/api/attempts/{count_to(server, scenario_id, 1).attempt_id}"
     before = ok(server.operator.get(path))
-    with open_book(server.data) as book:
+    with open_book(server.data, server.database) as book:
         digests = [
             book.rescore(scorer, scenario_id=scenario_id)["scorer"]
             for scorer in (lambda _: {"c": 0.5}, lambda _: True)
@@ -252,7 +251,7 @@ def test_runs_in_a_world_that_is_no_scenario_are_rescored_too(server):
             run.act("add_order", total=total)
         ok(run.finish())
     added = "return diff(initial, state).length > 0 && calls[0].input.total === 5;"
-    with open_book(server.data) as book:
+    with open_book(server.data, server.database) as book:
         view = book.rescore(checks=[{"name": "added", "fn": added}], since=since)
         assert [evidence.scenario_id for evidence in book.evidence(since=since)] == [None, None]
     assert counts(view) == [2, 1, 0, 0, 0]
@@ -293,7 +292,7 @@ def test_the_judge_is_asked_only_on_request_while_the_server_goes_on(tmp_path):
         attempt_id = count_to(server, scenario_id, 1).attempt_id
         Play(server, publish(server, scenario(time_budget_s=0.01)))
         eventually(lambda: len(ok(server.operator.get("/api/attempts"))["items"]) == 2)
-        with open_book(server.data) as book:
+        with open_book(server.data, server.database) as book:
             assert counts(book.rescore()) == [2, 1, 0, 0, 0] and len(judge.requests) == 1
         asked, free = threading.Event(), threading.Event()
         judge.reply = lambda _: (asked.set(), free.wait(60), ruling("fail"))[-1]
@@ -336,7 +335,7 @@ def test_retail_episodes_flip_only_without_the_check_that_failed_them(retail):
         if one.verdict["failure_reason"] == "failed checks: outputs"
     )
     passed = sum(one.verdict["passed"] for one in played)
-    with open_book(server.data) as book:
+    with open_book(server.data, server.database) as book:
         lenient = book.rescore(without=["outputs"], dry_run=True)
     own = ok(server.operator.post("/api/rescores", json={"dry_run": True}))
     assert counts(own) == [532, passed, 0, 0, 0]

@@ -245,8 +245,6 @@ def test_files_are_checked_and_published_beside_a_running_server(own_server, tmp
         "day": "2027-01-02",
         "7": "seven",
     }
-    assert (
-        "scenario 1, version 2"
-        in sealbook("publish", as_json, env={"SEALBOOK_DATA": str(own_server.data)}).stdout
-    )
+    where = {"SEALBOOK_DATA": str(own_server.data), "SEALBOOK_DATABASE": own_server.database or ""}
+    assert "scenario 1, version 2" in sealbook("publish", as_json, env=where).stdout
     assert Play(own_server, 1).step()["observation"] == 1

@@ -146,7 +146,7 @@ def test_a_failure_group_leads_to_its_attempts(store):
 
 
 def test_events_alone_give_the_same_and_read_an_overdue_session_as_expired(store):
-    with closing(Folder(store.data).open()) as recorder:
+    with closing(Folder(store.data, store.database).open()) as recorder:
         today, later = (recompute_stats(recorder, now() + s * 10**6) for s in (0, 86_400))
     assert orjson.loads(orjson.dumps(today)) == stats(store)["sections"]
     assert (later["ad_hoc"]["overall"]["open"], later["ad_hoc"]["overall"]["expired"]) == (0, 1)
@@ -202,7 +202,7 @@ def test_a_rescores_verdicts_replace_the_own_only_where_it_is_named(own_server):
     planned, other = study.get("report"), study.get("report", scorer=scorers[1])
     assert (planned["as_planned"], other["as_planned"]) == (True, False)
     assert counts(planned["arms"][0]) == {"failed": 1, "unscored": 1}
-    with closing(Folder(server.data).open()) as recorder:
+    with closing(Folder(server.data, server.database).open()) as recorder:
         offline = (
             recompute_stats(recorder, now(), strict),
             recompute_study(recorder, study.id, now()),

@@ -66,7 +66,7 @@ def test_a_trial_plays_the_version_and_playbook_that_were_frozen(server):
     trial = study.take()
     assert trial.started["instruction"] == "Count."
     assert "Count early." in trial.started["playbook"]
-    with closing(Folder(server.data).open()) as recorder:
+    with closing(Folder(server.data, server.database).open()) as recorder:
         start = recorder.event(session_stream(trial.id), 0).fields()
         assert plan_of(recorder, study.id).start_fields(1, 1).items() <= start.items()
     assert start["study"] == {"id": study.id, "trial": 1, "try": 1}
@@ -161,7 +161,7 @@ def test_the_report_accounts_for_every_trial_and_events_alone_give_the_same(serv
         taught[0],
     )
     assert not report["finished"]
-    with closing(Folder(server.data).open()) as recorder:
+    with closing(Folder(server.data, server.database).open()) as recorder:
         assert orjson.loads(orjson.dumps(recompute_study(recorder, study.id, now()))) == report
         next_day = recompute_study(recorder, study.id, now() + 86_400 * 10**6)
     assert sum(arm["expired"] for arm in next_day["arms"]) == 1

@@ -39,6 +39,9 @@ _APPEND = _INSERT.format(
     "WHERE place = coalesce((SELECT max(originator_version) + 1 FROM stored_events "
     "WHERE originator_id = stream), 0)"
 )
+# Names a row, and enough of its link to tell it from any other event.
+_MARK = "SELECT notification_id || ' ' || encode(substr(state, 1, 96), 'hex') FROM stored_events"
+_COMMIT = f"{_MARK} ORDER BY notification_id DESC LIMIT 1; COMMIT".encode()
 _BYTES_A_STATEMENT = 4 * limits.MIB
 
 
@@ -71,6 +74,7 @@ class PostgresRecorder(Recorder, PostgresApplicationRecorder):
     def __init__(self, database: Database, upto: int | None, *, create: bool) -> None:
         self.place, self._database = Place(database, upto), database
         self._lines, self._writing = ExitStack(), None
+        self._confirmed: bytes | None = None
         # Hides the table from every query. Writers take turns, so ids are in the order of commits.
         frozen = (
             "CREATE TEMP VIEW stored_events AS "
@@ -131,7 +135,20 @@ class PostgresRecorder(Recorder, PostgresApplicationRecorder):
         )
 
     def _new_line(self, *statements: str) -> Line:
-        return self._lines.enter_context(closing(Line(self._database, *statements)))
+        return self._lines.enter_context(
+            closing(Line(self._database, self._require_confirmed, *statements))
+        )
+
+    def _require_confirmed(self, line: Line) -> None:
+        """After a restore or a failover, this node's caches may hold events that are gone."""
+        if self._confirmed:
+            mark = self._confirmed.decode()
+            if line.rows(f"{_MARK} WHERE notification_id = $1", (int(mark.split()[0]),)) != [
+                (mark,)
+            ]:
+                raise DatabaseLost(
+                    "the database has lost writes that it confirmed; restart this node"
+                )
 
     def _before_reading(
         self, db: object, query: object, many: object, one: object, how: object
@@ -157,13 +174,13 @@ class PostgresRecorder(Recorder, PostgresApplicationRecorder):
 
     @contextmanager
     def setting_up(self) -> Generator[None]:
-        self._writer.run(f"SELECT pg_advisory_lock({_SETTING_UP})")
+        # Whoever has it may be rebuilding the views, however long that takes.
+        self._reader.run(f"SET LOCAL lock_timeout = 0; SELECT pg_advisory_lock({_SETTING_UP})")
         try:
             yield
         finally:
-            self.abort()
             with suppress(DatabaseLost):
-                self._writer.run("SELECT pg_advisory_unlock_all()")
+                self._reader.run("SELECT pg_advisory_unlock_all()")
 
     def begin(self) -> None:
         self._writer.revive()
@@ -181,7 +198,7 @@ class PostgresRecorder(Recorder, PostgresApplicationRecorder):
         if self._writer.raw.pgconn.transaction_status != TransactionStatus.INTRANS:
             raise DatabaseLost("the database ended the transaction")
         try:
-            await self._writer.run_aside(b"COMMIT")
+            self._confirmed = await self._writer.run_aside(_COMMIT)
         except DatabaseLost:
             raise DatabaseLost(
                 "the database did not confirm this write, so it may or may not have been made; "

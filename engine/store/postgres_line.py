@@ -4,7 +4,7 @@ import asyncio
 import logging
 import select
 import time
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from contextlib import contextmanager
 from typing import Any, cast
 
@@ -13,6 +13,7 @@ from psycopg.abc import Buffer
 from psycopg.conninfo import conninfo_to_dict
 from psycopg.errors import LockNotAvailable, ReadOnlySqlTransaction, error_from_result
 from psycopg.pq import ExecStatus
+from psycopg.pq.abc import PGresult
 from psycopg.types.array import ListBinaryDumper
 from psycopg.types.string import StrDumperUnknown
 from sqlalchemy import NullPool, create_engine, event
@@ -58,11 +59,14 @@ class _TextDumper(StrDumperUnknown):
 
 
 class Line:
-    def __init__(self, database: Database, *statements: str) -> None:
-        """The `statements` are run on each new connection."""
+    def __init__(
+        self, database: Database, check: "Callable[[Line], None]", *statements: str
+    ) -> None:
+        """The `statements` are run on each new connection. `check` may refuse a later one."""
+        self._check = check
         self._options = _DEFAULTS | _options(database) | {"client_encoding": "UTF8"}
         self._statements = ";".join((*_SETTINGS, *statements))
-        self._pause_until = 0.0
+        self._pause_until, self._trouble = 0.0, ""
         engine = create_engine(
             "postgresql+psycopg://",
             creator=self._connect,
@@ -96,12 +100,15 @@ class Line:
         if not self.raw.closed and not self._news.poll(0):
             return
         if (began := time.monotonic()) < self._pause_until:
-            raise DatabaseLost("the database cannot be reached")
+            raise DatabaseLost(self._trouble)
         self.db.invalidate()
         self.db.rollback()
         try:
             _ = self.db.connection
-        except DatabaseLost:
+            self._check(self)
+        except DatabaseLost as error:
+            self.raw.close()
+            self._trouble = str(error)
             # Connecting holds up the event loop, so most of an outage is spent on not trying.
             failed = time.monotonic()
             self._pause_until = failed + max(_LEAST_PAUSE_S, 2 * (failed - began))
@@ -115,10 +122,13 @@ class Line:
         with self.guarded():
             self._cursor.execute(statements.encode(), prepare=False)
 
-    async def run_aside(self, statements: bytes) -> None:
-        """Like `run`, while the event loop goes on. For a few bytes, which are sent at once."""
+    async def run_aside(self, statements: bytes) -> bytes | None:
+        """Like `run`, while the event loop goes on. For a few bytes, which are sent at once.
+
+        Gives the first statement's first value, as text.
+        """
         loop, wire, arrived = asyncio.get_running_loop(), self.raw.pgconn, asyncio.Event()
-        failures: list[psycopg.Error] = []
+        results: list[PGresult] = []
         with self.guarded():
             wire.send_query(statements)
             socket = wire.socket
@@ -134,10 +144,11 @@ class Line:
                     wire.consume_input()
                 if (result := wire.get_result()) is None:
                     break
+                results.append(result)
+            for result in results:
                 if result.status == ExecStatus.FATAL_ERROR:
-                    failures.append(error_from_result(result))
-            if failures:
-                raise failures[0]
+                    raise error_from_result(result)
+        return results[0].get_value(0, 0) if results[0].ntuples else None
 
     @contextmanager
     def guarded(self) -> Generator[None]:
