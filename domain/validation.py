@@ -11,6 +11,7 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    GetCoreSchemaHandler,
     ValidationError,
     model_validator,
 )
@@ -20,6 +21,7 @@ from .errors import Invalid
 from .exact_json import field_name
 
 _SHOWN = 5
+_MOST_FIELDS = 100
 _WORDS = {
     "missing": "is required",
     "extra_forbidden": "is not a known field",
@@ -47,16 +49,37 @@ Name = Annotated[str, Field(min_length=1, max_length=200), AfterValidator(_not_b
 Id = Annotated[int, Field(ge=1, le=limits.SAFE_INTEGER), WHOLE]
 
 
+def _fail_fast(schema: Any) -> None:
+    """An error takes a kilobyte, so a list with no bound stops at its first bad item."""
+    if isinstance(schema, dict):
+        members = cast(dict[str, Any], schema)
+        if members.get("type") in ("list", "dict") and "max_length" not in members:
+            members["fail_fast"] = True
+        _fail_fast(list(members.values()))
+    elif isinstance(schema, list | tuple):
+        for part in cast(Sequence[Any], schema):
+            _fail_fast(part)
+
+
 class Input(BaseModel):
     """Nothing is coerced, and a misspelt field is an error rather than a silent default."""
 
     model_config = ConfigDict(strict=True, extra="forbid")
 
+    @classmethod
+    def __get_pydantic_core_schema__(cls, source: Any, handler: GetCoreSchemaHandler) -> Any:
+        _fail_fast(schema := handler(source))
+        return schema
+
     @model_validator(mode="before")
     @classmethod
     def _null_means_the_default(cls, given: Any) -> Any:
-        if type(given) is not dict or None not in (fields := cast(dict[str, Any], given)).values():
-            return cast(Any, given)
+        if type(given) is not dict:
+            return given
+        if len(fields := cast(dict[str, Any], given)) > _MOST_FIELDS:
+            raise ValueError(f"an object has {len(fields):,} fields, and most are not known")
+        if None not in fields.values():
+            return fields
         defaulted = _defaulted(cls)
         return {k: v for k, v in fields.items() if v is not None or k not in defaulted}
 

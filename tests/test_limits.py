@@ -127,6 +127,16 @@ def test_the_agent_api_refuses_what_is_past_its_counts(capped):
     assert "1000" in refusal(capped.agent.get("/api/scenarios?limit=1001"), 400)
 
 
+def test_a_million_mistakes_cost_no_more_than_a_few(capped):
+    report = f"/api/scenarios/{publish(capped)}/attempts"
+    for path, body, words in (
+        (report, {"passed": True, "trajectory": [0] * 10**6}, "trajectory[0]"),
+        ("/api/scenarios", scenario() | {"environment_spec": None, "tools": [0] * 10**6}, "tools"),
+        ("/api/scenarios", dict.fromkeys(range(500_000), 0), "500,000 fields"),
+    ):
+        assert words in refusal(capped.agent.post(path, json=body), 400)
+
+
 def test_what_a_tool_makes_past_a_limit_is_an_error_step(capped):
     tools = {
         "observation": "return 'x'.repeat(200e6);",
@@ -136,7 +146,13 @@ def test_what_a_tool_makes_past_a_limit_is_an_error_step(capped):
         "time": "for (;;);",
     }
     session = play(capped, scenario(tools))
-    causes = ("MiB|250 ms|memory", "32 MiB|250 ms", "32 MiB|250 ms", "128", "250 ms")
+    causes = (
+        "MiB|out of time|memory",
+        "32 MiB|out of time",
+        "32 MiB|out of time",
+        "128",
+        "out of time",
+    )
     for tool, words in zip(tools, causes, strict=True):
         answer = session.step(tool)
         assert answer["is_error"]
