@@ -67,7 +67,7 @@ def store(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def cluster(store):
+def dask(store):
     """Three workers, which nothing starts again. The tests kill two of them."""
     known, preload = store / "scheduler.json", store / "mortal.py"
     preload.write_text(PRELOAD.format(doom=str(store / "doom")))
@@ -95,34 +95,34 @@ def printed(*arguments):
     return json.loads(result.stdout)
 
 
-def test_a_killed_worker_changes_no_verification(store, cluster, tmp_path):
+def test_a_killed_worker_changes_no_verification(store, dask, tmp_path):
     auditor, key = Auditor(tmp_path), store / "data" / "signing.pub"
-    bundle, address = (store / "bundle").read_bytes(), cluster.scheduler.address
+    bundle, address = (store / "bundle").read_bytes(), dask.scheduler.address
     alone = json.loads(json.dumps(auditor(bundle, public_key(store / "data"))))
-    workers = len(cluster.nthreads())
+    workers = len(dask.nthreads())
     auditor.close()
     (store / "doom").touch()
     assert printed("verify", store / "bundle", "--key", key, "--cluster", address) == alone
-    assert alone["sessions"] == ATTEMPTS and len(cluster.nthreads()) == workers - 1
+    assert alone["sessions"] == ATTEMPTS and len(dask.nthreads()) == workers - 1
 
 
-def test_a_killed_worker_changes_no_score(store, cluster):
-    alone, workers = rescored(store / "data", checks=CHECKS), len(cluster.nthreads())
+def test_a_killed_worker_changes_no_score(store, dask):
+    alone, workers = rescored(store / "data", checks=CHECKS), len(dask.nthreads())
     (store / "doom").touch()
-    asked = "--checks", store / "checks.json", "--cluster", cluster.scheduler.address
+    asked = "--checks", store / "checks.json", "--cluster", dask.scheduler.address
     spread = printed("rescore", "--data", store / "data", *asked)
     assert spread | {"id": None, "created_at": None} == alone
-    assert alone["flipped"] == 6 and len(cluster.nthreads()) == workers - 1
+    assert alone["flipped"] == 6 and len(dask.nthreads()) == workers - 1
 
 
-def test_a_python_scorer_runs_on_a_cluster(store, cluster):
+def test_a_python_scorer_runs_on_a_cluster(store, dask):
     scorer = f"{store}/scorers.py:even"
-    spread = rescored(store / "bundle", scorer, cluster=cluster.scheduler.address)
+    spread = rescored(store / "bundle", scorer, cluster=dask.scheduler.address)
     assert spread == rescored(store / "bundle", scorer, processes=1)
     assert (spread["scored"], spread["passed"]) == (ATTEMPTS, 12)
 
 
-def test_a_cluster_that_cannot_do_the_work_is_refused(store, cluster, monkeypatch):
+def test_a_cluster_that_cannot_do_the_work_is_refused(store, dask, monkeypatch):
     def refusal(address):
         with pytest.raises(Unreadable) as refused:
             rescored(store / "bundle", cluster=address)
@@ -133,7 +133,7 @@ def test_a_cluster_that_cannot_do_the_work_is_refused(store, cluster, monkeypatc
         monkeypatch.setattr("sealbook.engine.cluster._CONNECT_S", 0.5)
         assert "cannot reach a Dask scheduler" in refusal(f"127.0.0.1:{unused.getsockname()[1]}")
         monkeypatch.undo()
-    address = cluster.scheduler.address
+    address = dask.scheduler.address
     monkeypatch.setattr(socket, "gethostname", lambda: "elsewhere")
     assert "read only on its own machine" in refusal(address)
     monkeypatch.setattr("sealbook.engine.cluster.version", lambda name: "0.0")

@@ -7,7 +7,6 @@ from prometheus_client import CollectorRegistry, Metric, ProcessCollector, gener
 from prometheus_client.metrics_core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from ...domain.errors import DatabaseLost
 from ...domain.roles import Role
 from ...engine.core import Engine
 from ...projections import sessions
@@ -47,19 +46,10 @@ class _Node(Collector):
             ("body_bytes", "Request bodies held in memory.", self._load.body_bytes),
             ("backlog", "Writes and calls that are waiting.", self._load.backlog),
             ("cached_sessions", "Sessions in this node's memory.", len(engine.sessions)),
-            *self._stored(),
+            ("open_sessions", "Open sessions in the store.", sessions.open_count(engine.views)),
+            ("leaves", "Events in the store, other than steps.", engine.recorder.leaf_count()),
         ):
             yield GaugeMetricFamily(f"sealbook_{name}", words, value)
-
-    def _stored(self) -> list[tuple[str, str, int]]:
-        views, recorder = self._engine.views, self._engine.recorder
-        try:
-            return [
-                ("open_sessions", "Open sessions in the store.", sessions.open_count(views)),
-                ("leaves", "Events in the store, other than steps.", recorder.leaf_count()),
-            ]
-        except DatabaseLost:
-            return []
 
 
 @routes.add("GET /metrics", None, role=Role.auditor, media_type=_TEXT)
