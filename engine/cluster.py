@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from uuid import uuid4
 
-from ..domain.errors import Unreadable
+from ..domain.errors import SealbookError, Unreadable
 from .parallel import Workers
 from .store.place import Place
 
@@ -25,18 +25,20 @@ def dask_cluster(address: str, place: Place) -> Generator[Workers]:
     """Refuses at once a cluster that could not do the work."""
     try:
         import distributed
+        from distributed.comm.addressing import get_address_host_port
     except ImportError:
         raise Unreadable("--cluster needs an extra: pip install 'sealbook[dask]'") from None
     try:
+        get_address_host_port(address)
         client: Any = distributed.Client(address, timeout=_CONNECT_S, set_as_default=False)
     except Exception as error:
-        raise Unreadable(f"cannot reach a Dask scheduler at {address}: {error}") from None
+        raise Unreadable(f"cannot reach a Dask scheduler at {address!r}: {error}") from None
     with client:
         needs = _Needs.of(place)
         try:
             threads: dict[str, int] = client.nthreads()
             client.run_on_scheduler(version, "sealbook")
-            client.run(needs.check)
+            client.run(needs.try_reading)
         except (ImportError, AttributeError) as error:
             words = f"install {needs.release} on the Dask scheduler and its workers: {error}"
             raise Unreadable(words) from None
@@ -67,8 +69,15 @@ class _Needs(NamedTuple):
             return cls(release, place, (socket.gethostname(), place.source.stat().st_ino))
         return cls(release, place, None)
 
+    def try_reading(self) -> None:
+        self.check()
+        try:
+            self.place.open().close()
+        except SealbookError as error:
+            raise Unreadable(f"{_this_worker()} cannot read the journal: {error}") from None
+
     def check(self) -> None:
-        here, worker = self.of(self.place), f"the Dask worker on {socket.gethostname()}"
+        here, worker = self.of(self.place), _this_worker()
         if here.release != self.release:
             raise Unreadable(f"{worker} has {here.release}, and needs {self.release}")
         # Over a network file system, SQLite's readers can miss or misread what is written.
@@ -82,6 +91,10 @@ class _Needs(NamedTuple):
         """A worker may have joined since they were all checked."""
         self.check()
         return task()
+
+
+def _this_worker() -> str:
+    return f"the Dask worker on {socket.gethostname()}"
 
 
 class _Remote(ThreadPoolExecutor):

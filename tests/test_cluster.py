@@ -12,7 +12,9 @@ from distributed import Client
 
 from harness.server import COMMAND, Server, sealbook
 from sealbook.domain.errors import Unreadable
+from sealbook.engine.cluster import dask_cluster
 from sealbook.engine.research.reader import open as open_book
+from sealbook.engine.store.place import Database, Place
 from support.audits import Auditor, export, public_key
 from support.worlds import Play, eventually, publish
 
@@ -122,6 +124,17 @@ def test_a_python_scorer_runs_on_a_cluster(store, dask):
     assert (spread["scored"], spread["passed"]) == (ATTEMPTS, 12)
 
 
+def test_workers_read_postgresql(dask, cluster, tmp_path):
+    address = dask.scheduler.address
+    with Server(tmp_path / "data", "--empty", database=cluster.new_database()) as server:
+        Play(server, publish(server)).submit()
+        report = printed("verify", "--data", server.data, "--cluster", address)
+    assert (report["status"], report["sessions"], report["checks"]) == ("verified", 1, 1)
+    missing = Place(Database(f"{server.database}_missing"))
+    with pytest.raises(Unreadable, match=r"Dask worker on .* cannot read the journal"):
+        dask_cluster(address, missing).__enter__()
+
+
 def test_a_cluster_that_cannot_do_the_work_is_refused(store, dask, monkeypatch):
     def refusal(address):
         with pytest.raises(Unreadable) as refused:
@@ -133,6 +146,8 @@ def test_a_cluster_that_cannot_do_the_work_is_refused(store, dask, monkeypatch):
         monkeypatch.setattr("sealbook.engine.cluster._CONNECT_S", 0.5)
         assert "cannot reach a Dask scheduler" in refusal(f"127.0.0.1:{unused.getsockname()[1]}")
         monkeypatch.undo()
+    for malformed in ("", "127.0.0.1", "127.0.0.1:port", "http://127.0.0.1:1"):
+        assert "cannot reach a Dask scheduler" in refusal(malformed)
     address = dask.scheduler.address
     monkeypatch.setattr(socket, "gethostname", lambda: "elsewhere")
     assert "read only on its own machine" in refusal(address)

@@ -149,9 +149,10 @@ def test_one_scorer_error_spoils_one_result_which_is_tried_again(data, tmp_path)
         assert counts(first) == [6, 5, 1, 1, 1]
         assert first["first_error"] == "attempt 2: scorer: SystemExit: not this one"
         events = stored(data)
-        assert counts(book.rescore(scorer)) == [1, 5, 1, 1, 6] and stored(data) == events
+        assert counts(book.rescore(scorer, processes=1)) == [1, 5, 1, 1, 6]
+        assert stored(data) == events
         mended.touch()
-        assert counts(book.rescore(scorer)) == [1, 6, 1, 0, 6]
+        assert counts(book.rescore(scorer, processes=1)) == [1, 6, 1, 0, 6]
 
 
 def test_a_check_that_hangs_or_tampers_costs_only_its_own_result(data):
@@ -230,7 +231,7 @@ def test_every_score_stays_readable_under_its_scorers_digest(server):
     before = ok(server.operator.get(path))
     with open_book(server.data, server.database) as book:
         digests = [
-            book.rescore(scorer, scenario_id=scenario_id)["scorer"]
+            book.rescore(scorer, scenario_id=scenario_id, processes=1)["scorer"]
             for scorer in (lambda _: {"c": 0.5}, lambda _: True)
         ]
     assert sealbook("rebuild", "--data", server.data).returncode == 0
