@@ -52,7 +52,6 @@ SCHEMA = digest_of(repr((_REVISION, _shape(metadata))).encode())
 
 _APPLIED = select(progress.c.leaves).where(progress.c.schema == SCHEMA)
 _ADVANCE = progress.update()
-_COPIED_AT_ONCE = 5_000
 
 
 def project(db: Connection, events: Iterable[Event]) -> None:
@@ -91,10 +90,3 @@ def reset(db: Connection) -> None:
     _found(db).drop_all(db)
     metadata.create_all(db)
     db.execute(progress.insert(), {"schema": SCHEMA, "leaves": 0})
-
-
-def copy(source: Connection, target: Connection) -> None:
-    for table in metadata.sorted_tables:
-        target.execute(table.delete())
-        for rows in source.execute(select(table)).mappings().partitions(_COPIED_AT_ONCE):
-            target.execute(table.insert(), [dict(row) for row in rows])

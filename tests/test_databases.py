@@ -14,12 +14,15 @@ from harness.server import DATABASES, Server, sealbook
 from harness.visitor import Visitor
 from sealbook.domain.events import Head
 from sealbook.engine.core import open_engine
+from sealbook.engine.receipts import Call
+from sealbook.engine.scenarios.publishing import create_scenario
 from sealbook.engine.store.batches import streams_in_batches
 from sealbook.engine.store.folder import Folder
 from sealbook.engine.store.recorder import Stale
+from sealbook.projections.tables import scenarios
 from support.audits import export
 from support.console import crawl, furnish, propose
-from support.worlds import Play, ok, play, publish, refusal, scenario, verified
+from support.worlds import Play, database, ok, play, publish, refusal, scenario, verified
 
 WORDS = "Größe 100%_\\ 'x' ?1 $1"
 KINDS = ["sqlite", "postgresql"]
@@ -112,6 +115,8 @@ def test_no_valid_text_is_refused_by_a_view(store):
 
 def test_commands_and_workers_read_it_beside_the_server(store):
     before = views_of(store)
+    with database(store.data) as db:
+        db.execute("UPDATE view_attempts SET passed = NOT passed")
     succeeding("rebuild", "--data", store.data)
     after = views_of(store)
     # The server works these out unasked.
@@ -148,6 +153,19 @@ def test_a_store_moves_to_the_other_database_with_its_digests_and_answers(store,
         assert len(pages) > 40 and WORDS in pages["/"].text
     assert (moved / "signing.pub").read_text() == (store.data / "signing.pub").read_text()
     assert verified(moved)["status"] == "verified"
+
+
+def test_views_that_are_missing_are_built_on_opening(folder):
+    async def count_scenarios(*new):
+        async with open_engine(folder.path, database=folder.database) as engine:
+            for body in new:
+                await create_scenario(Call(engine), body)
+            count = len(engine.views.execute(scenarios.select()).all())
+            engine.recorder.run("DROP TABLE view_scenarios")
+            return count
+
+    assert asyncio.run(count_scenarios({"title": "a\tb\\N", "instruction": "c"})) == 1
+    assert asyncio.run(count_scenarios()) == 1
 
 
 def test_a_stale_or_refused_write_fails_alone_and_a_frozen_view_stays(folder):

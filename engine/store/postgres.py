@@ -9,7 +9,7 @@ import psycopg
 from eventsourcing.postgres import PostgresApplicationRecorder, PostgresDatastore
 from psycopg.pq import TransactionStatus
 from psycopg.rows import dict_row, tuple_row
-from sqlalchemy import Connection, event
+from sqlalchemy import Connection, Table, event
 from sqlalchemy.exc import DBAPIError
 
 from ...domain import limits
@@ -225,6 +225,12 @@ class PostgresRecorder(Recorder, PostgresApplicationRecorder):
             rows = [(e.stream, e.position, e.type, e.link + e.body, e.leaf) for e in some]
             columns = tuple(map(list, zip(*rows, strict=True)))
             yield from (stream for (stream,) in self._writer.rows(statement, columns))
+
+    def fill(self, table: Table, rows: Iterable[Sequence[Any]]) -> None:
+        line, statement = self._writer, f"COPY {table.name} FROM STDIN".encode()
+        with line.guarded(), line.raw.cursor() as cursor, cursor.copy(statement) as copy:
+            for row in rows:
+                copy.write_row(row)
 
     def copy_to(self, path: Path) -> None:
         # Read first, so that the copy holds all that it signs.

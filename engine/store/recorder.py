@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from eventsourcing.persistence import ApplicationRecorder
-from sqlalchemy import Connection
+from sqlalchemy import Connection, Table
 
 from ...domain.errors import Unreadable
 from ...domain.events import NO_LEAF, Event, read_event
@@ -78,6 +78,10 @@ class Recorder(ApplicationRecorder):
     @abstractmethod
     def load(self, events: Iterable[Event]) -> int:
         """Inserts another journal's events as they are. Gives how many found their place free."""
+
+    @abstractmethod
+    def fill(self, table: Table, rows: Iterable[Sequence[Any]]) -> None:
+        """Inserts a view's rows as they are, the quickest way: the lock is held meanwhile."""
 
     @abstractmethod
     def copy_to(self, path: Path) -> None:

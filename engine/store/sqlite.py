@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from eventsourcing.sqlite import SQLiteApplicationRecorder, SQLiteDatastore
-from sqlalchemy import Connection, StaticPool, create_engine
+from sqlalchemy import Connection, StaticPool, Table, create_engine
 from sqlalchemy.exc import OperationalError
 
 from ...domain.errors import Unavailable, Unreadable
@@ -146,6 +146,10 @@ class SQLiteRecorder(Recorder, SQLiteApplicationRecorder):
     def load(self, events: Iterable[Event]) -> int:
         query = "INSERT OR IGNORE INTO stored_events VALUES (?, ?, ?, ?, ?)"
         return self._writer.executemany(query, map(row_of, events)).rowcount
+
+    def fill(self, table: Table, rows: Iterable[Sequence[Any]]) -> None:
+        places = ", ".join("?" * len(table.c))
+        self._writer.executemany(f"INSERT INTO {table.name} VALUES ({places})", rows)
 
     def copy_to(self, path: Path) -> None:
         with closing(sqlite3.connect(path)) as copy:

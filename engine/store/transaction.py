@@ -8,6 +8,7 @@ from sqlalchemy import Connection
 from ...domain.errors import Unavailable
 from ...domain.events import NO_LEAF, STEP, Event, Head, Json, link_event
 from ...projections import projector
+from ...projections.tables import metadata
 from .recorder import Recorder
 
 
@@ -68,10 +69,13 @@ class Transaction:
     def swap_views(self, shadow: Connection) -> int:
         """Replaces the views with a shadow's, and applies the events that it lacks."""
         self._save()
+        views = self._recorder.views_to_write
         # On PostgreSQL, readers wait for a table that is being dropped, but not for its rows.
-        if not projector.have_shape(self._recorder.views_to_write):
-            projector.reset(self._recorder.views_to_write)
-        projector.copy(shadow, self._recorder.views_to_write)
+        if not projector.have_shape(views):
+            projector.reset(views)
+        for table in metadata.sorted_tables:
+            views.execute(table.delete())
+            self._recorder.fill(table, shadow.execute(table.select()))
         self._leaves = self._catch_up()
         return self._leaves
 
