@@ -6,6 +6,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+from contextlib import ExitStack
 from urllib.parse import urlsplit
 
 import pytest
@@ -15,6 +16,8 @@ from support.manual import PAGES, ROOT, anchors, examples, links, script
 from support.models import model_server
 
 INSTALLS_OR_SERVES = re.compile(r"^\s*(\S*/)?(git|make|pip|python -m pip|sealbook serve)\b", re.M)
+CALLS_THE_SERVER = re.compile(r":3000\b|sealbook run\b")
+DEFAULT_CLIENT = re.compile(r"Client\(\s*(\)|key=)")
 ADDRESS = re.compile(r"(?:\w+://|\b(?=localhost:|127\.0\.0\.1:))([^\s/\"']+)")
 
 
@@ -33,46 +36,55 @@ def checkout(folder):
     return commands
 
 
-def run(page, folder, peers=""):
-    text, path = script(page), f"{checkout(folder)}{os.pathsep}{os.environ['PATH']}"
-    assert not INSTALLS_OR_SERVES.search(text), "mark the block as `not run`"
-    with (
-        model_server(lambda _: '{"reflection": "Done."}') as model,
-        Server(folder / "sealbook-data") as server,
-    ):
-        ports = {"3000": server.port, "8000": model.server_port}
-        text = re.sub(
-            r"\b(?:localhost|127\.0\.0\.1):(3000|8000)\b",
-            lambda found: f"127.0.0.1:{ports[found[1]]}",
-            text,
-        )
-        ours = {f"127.0.0.1:{port}" for port in ports.values()}
-        assert set(ADDRESS.findall(text)) <= ours, "an example may call only this test's servers"
-        settings = {"PATH": path, "SEALBOOK_URL": server.url, "PEERS": str(peers), "no_proxy": "*"}
-        return subprocess.run(
-            ["bash", "-c", text],
-            cwd=folder,
-            env=os.environ | settings,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            text=True,
-        )
+@pytest.fixture(scope="module")
+def starter(tmp_path_factory):
+    with Server(tmp_path_factory.mktemp("starter")) as server:
+        return server.data
+
+
+@pytest.fixture
+def run(tmp_path, starter, request):
+    def run(page):
+        text, data = script(page), shutil.copytree(starter, tmp_path / "sealbook-data")
+        assert not INSTALLS_OR_SERVES.search(text), "mark the block as `not run`"
+        assert not DEFAULT_CLIENT.search(text), "give the URL, so that its port can be replaced"
+        path = f"{checkout(tmp_path)}{os.pathsep}{os.environ['PATH']}"
+        settings = {"PATH": path, "no_proxy": "*"}
+        if any(example.needs_peers for example in examples(page)):
+            settings["PEERS"] = str(request.getfixturevalue("peers"))
+        with ExitStack() as running:
+            model = running.enter_context(model_server(lambda _: '{"reflection": "Done."}'))
+            ours = {"8000": f"127.0.0.1:{model.server_port}"}
+            if CALLS_THE_SERVER.search(text):
+                server = running.enter_context(Server(data))
+                ours["3000"], settings["SEALBOOK_URL"] = f"127.0.0.1:{server.port}", server.url
+            text = re.sub(r"(?:localhost|127\.0\.0\.1):(3000|8000)\b", lambda it: ours[it[1]], text)
+            assert set(ADDRESS.findall(text)) <= {*ours.values()}, "it calls a server elsewhere"
+            return subprocess.run(
+                ["bash", "-c", text],
+                cwd=tmp_path,
+                env=os.environ | settings,
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                text=True,
+            )
+
+    return run
 
 
 @pytest.mark.parametrize("page", [*filter(examples, PAGES)], ids=lambda page: page.name)
-def test_the_examples_run(page, tmp_path, request):
-    needs_peers = any(example.needs_peers for example in examples(page))
-    result = run(page, tmp_path, request.getfixturevalue("peers") if needs_peers else "")
+def test_the_examples_run(page, run):
+    result = run(page)
     assert result.returncode == 0, result.stdout[result.stdout.rindex("==> ") :]
 
 
-def test_a_wrong_example_fails_and_is_named(tmp_path):
+def test_a_wrong_example_fails_and_is_named(run, tmp_path):
     (page := tmp_path / "page.md").write_text(
         "<!-- not run: it fails -->\n```sh\nfalse\n```\n"
         "```sh\ncurl localhost:3000/api/scenarios/99 | cat\necho went on\n```\n"
     )
-    result = run(page, tmp_path)
+    result = run(page)
     assert result.returncode and result.stdout.startswith("==> page.md:5")
     assert "404" in result.stdout and "went on" not in result.stdout
 
