@@ -1,5 +1,6 @@
 """Two nodes on one PostgreSQL database, and what they do when it fails."""
 
+import asyncio
 import shutil
 import subprocess
 import sys
@@ -13,6 +14,7 @@ import pytest
 from harness.server import Server, sealbook
 from sealbook.domain.errors import Unreadable
 from sealbook.domain.notes import Checkpoint
+from sealbook.engine.core import open_engine
 from sealbook.engine.store.folder import Folder
 from sealbook.engine.store.place import Database, Place
 from support.relay import Relay
@@ -217,19 +219,22 @@ def test_of_two_first_nodes_one_makes_the_log_and_the_other_needs_its_key(cluste
 
 
 def test_a_folder_that_is_given_another_journal_loses_nothing(nodes, cluster, tmp_path):
+    async def start(folder, url=None):
+        async with open_engine(folder, database=url):
+            pass
+
     local, shared, empty = tmp_path / "local", tmp_path / "shared", cluster.new_database()
-    create = "keys", "create", "--role", "agent", "--data"
-    assert sealbook(*create, local).returncode == 0
-    assert sealbook(*create, shared, "--database", cluster.new_database()).returncode == 0
+    asyncio.run(start(local))
+    asyncio.run(start(shared, cluster.new_database()))
     before = contents(local), contents(shared)
-    for mistake, cause in (
-        ((local, "--database", empty), "holds a SQLite journal"),
-        ((shared,), "keys of a journal in PostgreSQL"),
-        ((shared, "--database", empty), "the database is empty"),
-        ((shared, "--database", nodes[0].database), "not the key that this journal names"),
+    for folder, url, cause in (
+        (local, empty, "holds a SQLite journal"),
+        (shared, None, "keys of a journal in PostgreSQL"),
+        (shared, empty, "the database is empty"),
+        (shared, nodes[0].database, "not the key that this journal names"),
     ):
-        result = sealbook(*create, *mistake)
-        assert result.returncode == 2 and cause in result.stderr
+        with pytest.raises(Unreadable, match=cause):
+            asyncio.run(start(folder, url))
     assert (contents(local), contents(shared)) == before
 
 
