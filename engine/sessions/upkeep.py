@@ -5,6 +5,7 @@ import logging
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
+from ...domain.errors import Unavailable
 from ...projections import attempts, failure_steps, sessions
 from ..analysis.failure_steps import failure_step_of
 from ..analysis.lull import Lull
@@ -52,9 +53,10 @@ async def work_off(
     while True:
         try:
             due = set(find(at_once + len(stuck))) - stuck
-        except Exception:
-            log.exception("the views cannot be read")
-            due = set[Item]()
+        except Exception as error:
+            _log_failure(error)
+            await asyncio.sleep(_AFTER_FAILURE_S)
+            continue
         stuck |= due & last
         last = due - stuck
         if not due:
@@ -62,4 +64,9 @@ async def work_off(
             stuck.clear()
         for outcome in await asyncio.gather(*map(handle, last), return_exceptions=True):
             if isinstance(outcome, BaseException):
-                log.error("background work failed, and will be tried again", exc_info=outcome)
+                _log_failure(outcome)
+
+
+def _log_failure(error: BaseException) -> None:
+    trace = None if isinstance(error, Unavailable) else error
+    log.error("background work failed, and will be tried again: %s", error, exc_info=trace)

@@ -25,13 +25,15 @@ function compile(prelude, parameters, body) {
   return { source, fresh, preludeLines: prelude.split(/\r\n|[\n\r\u2028\u2029]/).length };
 }
 
-const throwLines = new WeakMap();
+const throwSites = new WeakMap();
 
 function prepareCalls() {
-  // Stack text differs between the two ways and between machines. Only the line is kept.
+  // Stack text differs between the two ways and between machines. Only the place is kept.
   Error.prepareStackTrace = (error, sites) => {
     const site = sites.find((frame) => frame.getScriptNameOrSourceURL() === "scenario");
-    if (site !== undefined && !throwLines.has(error)) throwLines.set(error, site.getLineNumber());
+    if (site !== undefined && !throwSites.has(error)) {
+      throwSites.set(error, { line: site.getLineNumber(), position: site.getPosition() });
+    }
     return `${error.name}: ${error.message}`;
   };
   const held = (value) => {
@@ -45,8 +47,16 @@ function prepareCalls() {
   globalThis.diff = (a, b) => parse(stringify(patchBetween(held(a), held(b), false)));
 }
 
-// V8 words these messages with a piece of the source, or of the object at hand.
-const QUOTES_SOURCE = [" is not a ", " is not iterable", "Cannot destructure", "#<", "[object ", "circular"];
+const V8_KINDS = ["RangeError", "ReferenceError", "SyntaxError", "TypeError", "URIError"];
+
+// V8's own messages quote names from the source and values from the state. An author's error of
+// the same kind is told apart by the place where it was made, which spells that kind.
+function isWordedByV8(thrown, unit) {
+  if (!V8_KINDS.includes(thrown.name)) return false;
+  const position = throwSites.get(thrown)?.position;
+  if (position === undefined) return true;
+  return !unit.source.slice(position).replace(/^new\s+/, "").startsWith(thrown.name);
+}
 
 function faultOf(thrown, unit) {
   if (thrown instanceof Unfit) return { kind: "not_json", detail: `${thrown.what} at ${thrown.path || "/"}` };
@@ -58,11 +68,9 @@ function faultOf(thrown, unit) {
   if (SHARED && thrown instanceof RangeError) escape();
   const message = String(thrown.message);
   const fault = { kind: "threw", message, detail: `${thrown.name}: ${message}` };
-  if (thrown instanceof TypeError && QUOTES_SOURCE.some((words) => message.includes(words))) {
-    fault.message = "The tool failed with a TypeError.";
-  }
   void thrown.stack;
-  const line = throwLines.get(thrown);
+  if (isWordedByV8(thrown, unit)) fault.message = `The tool failed with a ${thrown.name}.`;
+  const line = throwSites.get(thrown)?.line;
   if (line !== undefined) {
     fault.prelude = line <= unit.preludeLines;
     fault.line = fault.prelude ? line : line - unit.preludeLines;

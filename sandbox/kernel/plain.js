@@ -14,7 +14,10 @@ return {
     const result = { __proto__: null, ...CALLS[kind](unit, ...values) };
     delete Object.prototype.toJSON;
     delete Array.prototype.toJSON;
-    const reply = result.fault ? faultLine(result.fault) : `ok\t${result.value}\t${stringify(result.next ?? null)}`;
+    const next = stringify(result.next ?? null);
+    // The server would have to hold it, several times over, only to pass it on and have it refused.
+    if (exceeds(next, LIMITS.state)) result.fault = { kind: "large_state" };
+    const reply = result.fault ? faultLine(result.fault) : `ok\t${result.value}\t${next}`;
     // Promise callbacks run once this returns, and their time is the call's too.
     enter(CALL);
     return reply;
