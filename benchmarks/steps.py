@@ -16,6 +16,7 @@ from harness.server import SHARED, Server, scratch_server
 from tau_retail.scenarios import scenarios
 
 CLIENTS = 64
+RUN = 32
 
 SMALL = {
     "title": "Warehouse",
@@ -72,6 +73,17 @@ def batched_steps(server: Server, scenario_id: int, steps: int) -> load.Result:
         scripts.append([load.post("/api/steps", {"steps": batch}) for batch in batches])
     result = load.run(server.port, scripts, NO_ERROR)
     return result._replace(per_second=result.per_second * CLIENTS / 2)
+
+
+def runs_of_steps(server: Server, scenario_id: int, steps: int) -> load.Result:
+    """Each client sends several steps of its own session in every request."""
+    scripts = []
+    for session_id in [start(server, scenario_id) for _ in range(CLIENTS)]:
+        own = [{"session_id": session_id, "tool": "restock", "input": i} for i in restocks(steps)]
+        runs = (own[first : first + RUN] for first in range(0, steps - RUN + 1, RUN))
+        scripts.append([load.post("/api/steps", {"steps": run}) for run in runs])
+    result = load.run(server.port, scripts, NO_ERROR)
+    return result._replace(per_second=result.per_second * RUN)
 
 
 def retail_steps(server: Server, ids: dict[int, int], episodes: list[dict]) -> load.Result:

@@ -2,7 +2,7 @@
 
 import struct
 from datetime import UTC, datetime, timedelta
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import orjson
 from blake3 import blake3
@@ -18,6 +18,8 @@ Json = dict[str, Any]
 # format, position, time, leaf, previous link, body digest, length of stream, length of type
 LINK = struct.Struct(">BQQq32s32sBB")
 _EPOCH = datetime.fromtimestamp(0, UTC)
+# A named tuple's own constructor is a Python function, and every step makes several.
+_new = cast(Any, tuple).__new__
 
 
 class Head(NamedTuple):
@@ -47,7 +49,7 @@ class Event(NamedTuple):
 
     @property
     def head(self) -> Head:
-        return Head(self.stream, self.position, blake3(self.link).digest())
+        return _new(Head, (self.stream, self.position, blake3(self.link).digest()))
 
     @property
     def subject(self) -> str:
@@ -79,7 +81,7 @@ def link_event(head: Head, kind: str, time: int, leaf: int, salt: str, fields: J
     link = LINK.pack(
         FORMAT, position, time, leaf, previous, body_digest, len(stream), len(kind)
     ) + (stream + kind).encode("ascii")
-    return Event(stream, position, kind, time, leaf, previous, body_digest, link, body)
+    return _new(Event, (stream, position, kind, time, leaf, previous, body_digest, link, body))
 
 
 def read_event(stored: bytes) -> Event:
@@ -91,10 +93,8 @@ def read_event(stored: bytes) -> Event:
         names = stored[LINK.size : end].decode("ascii")
     except (struct.error, UnicodeDecodeError):
         raise Unreadable("an event's link is damaged") from None
-    link, body = stored[:end], stored[end:]
-    return Event(
-        names[:named], position, names[named:], time, leaf, previous, body_digest, link, body
-    )
+    stream, kind, link, body = names[:named], names[named:], stored[:end], stored[end:]
+    return _new(Event, (stream, position, kind, time, leaf, previous, body_digest, link, body))
 
 
 def require_known_format(version: int) -> None:

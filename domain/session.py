@@ -174,4 +174,9 @@ def step_fields(
 
 def call_of(step: Json) -> Json:
     """A step as checks see it."""
-    return {key: step[key] for key in ("tool", "input", "observation", "is_error")}
+    return {
+        "tool": step["tool"],
+        "input": step["input"],
+        "observation": step["observation"],
+        "is_error": step["is_error"],
+    }

@@ -4,6 +4,7 @@ A tree is shared until it is written to: a write copies the nodes on its path, o
 """
 
 import struct
+from functools import lru_cache
 from typing import Any, Self
 
 from blake3 import blake3
@@ -13,6 +14,7 @@ from .patches import path_keys
 
 _FAN = 16
 _INLINE_TEXT = 32
+_SHORT_PATH = 100
 _DOUBLE = struct.Struct(">cd").pack
 
 
@@ -96,8 +98,10 @@ class _Object:
     def encode(self) -> bytes:
         if self.buckets is None:
             parts = [b"\2"]
-            for key, node in sorted(self.members.items()):
-                parts += key, node if isinstance(node, bytes) else node.ref or node.encode()
+            for key in sorted(members := self.members):
+                node = members[key]
+                parts.append(key)
+                parts.append(node if isinstance(node, bytes) else node.ref or node.encode())
             data = b"".join(parts)
         else:
             data = b"\3" + b"".join([bucket.ref or bucket.encode() for bucket in self.buckets])
@@ -121,6 +125,18 @@ def _text(value: str) -> bytes:
     if len(data) > _INLINE_TEXT:
         return b"S" + blake3(data).digest()
     return b"s%c%b" % (len(data), data)
+
+
+_Key = tuple[str, bytes]
+"""With its reference."""
+
+
+def _route(path: str) -> tuple[list[_Key], _Key]:
+    *parents, last = [(key, _text(key)) for key in path_keys(path)]
+    return parents, last
+
+
+_known_route = lru_cache(4096)(_route)
 
 
 def _build(value: Any) -> _Node:
@@ -154,21 +170,22 @@ class StateTree:
 
     def apply(self, patch: list[Json]) -> None:
         for operation in patch:
-            *parents, last = path_keys(operation["path"])
+            path, kind = operation["path"], operation["op"]
+            parents, last = (_known_route if len(path) < _SHORT_PATH else _route)(path)
             node = self._root = self._own(self._root)
             for key in parents:
                 holder, slot = self._slot(node, key)
                 node = holder[slot] = self._own(holder[slot])
-            if operation["op"] == "replace":
+            if kind == "replace":
                 holder, slot = self._slot(node, last)
                 holder[slot]  # A patch that replaces nothing is damaged: let it raise.
                 holder[slot] = _build(operation["value"])
             else:
-                added = _build(operation["value"]) if operation["op"] == "add" else None
+                added = _build(operation["value"]) if kind == "add" else None
                 if isinstance(node, _Array):
-                    _resize_array(node, int(last), added)
+                    _resize_array(node, int(last[0]), added)
                 else:
-                    self._resize_object(node, _text(last), added, 0)
+                    self._resize_object(node, last[1], added, 0)
 
     def _own(self, node: Any) -> Any:
         if node.owner is not self._owner:
@@ -176,12 +193,13 @@ class StateTree:
         node.ref = None
         return node
 
-    def _slot(self, node: Any, key: str) -> tuple[Any, Any]:
+    def _slot(self, node: Any, key: _Key) -> tuple[Any, Any]:
         """The list or dict that holds a key's value, made writable, and the place in it."""
         if isinstance(node, _Array):
-            node.stale.add(int(key) // _FAN)
-            return node.items, int(key)
-        name, depth = _text(key), 0
+            index = int(key[0])
+            node.stale.add(index // _FAN)
+            return node.items, index
+        name, depth = key[1], 0
         while node.buckets is not None:
             node, depth = self._own_bucket(node, name, depth), depth + 1
         return node.members, name

@@ -16,6 +16,7 @@ import uvloop
 
 from ..domain.errors import Unreadable
 from ..sandbox.pool import Sandbox
+from .garbage import collect_rarely
 from .scenarios.catalog import Catalog
 from .store.place import Place
 from .store.recorder import Recorder
@@ -89,7 +90,7 @@ class _Processes(Executor):
         import loky  # pyright: ignore[reportMissingTypeStubs]
 
         self._new_pool: Callable[[], Any] = partial(
-            loky.ProcessPoolExecutor, count, initializer=_end_with, initargs=(os.getpid(),)
+            loky.ProcessPoolExecutor, count, initializer=_set_up, initargs=(os.getpid(),)
         )
         self._pool: Any = self._new_pool()
 
@@ -104,13 +105,14 @@ class _Processes(Executor):
         self._pool.shutdown(wait)
 
 
-def _end_with(parent: int) -> None:
-    def watch() -> None:
+def _set_up(parent: int) -> None:
+    def end_with_parent() -> None:
         while os.getppid() == parent:
             time.sleep(0.5)
         os._exit(1)
 
-    threading.Thread(target=watch, daemon=True).start()
+    collect_rarely()
+    threading.Thread(target=end_with_parent, daemon=True).start()
 
 
 def run_task(work: Callable[[Bench, Task], Awaitable[Result]], place: Place, task: Task) -> Result:

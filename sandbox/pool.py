@@ -42,7 +42,10 @@ class Sandbox:
     @property
     def backlog(self) -> int:
         # A call that runs alone takes about a hundred times as long as one in a batch.
-        return sum([worker.backlog for worker in self.shared], 100 * self._waiting_plainly)
+        count = 100 * self._waiting_plainly
+        for worker in self.shared:
+            count += worker.backlog
+        return count
 
     @property
     def totals(self) -> dict[str, int]:

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections import OrderedDict, deque
+from collections.abc import Sequence
 from typing import Any
 
 import orjson
@@ -12,9 +13,11 @@ from .process import WorkerProcess
 from .program import Recipe
 
 Job = tuple[Any, ...]
-_Waiting = tuple[Recipe, Job, "asyncio.Future[list[bytes]]"]
-# With whether the world had to be rebuilt, and the place of the job in its batch.
-_Sent = tuple[Recipe, "asyncio.Future[list[bytes]]", bool, int]
+Replies = list[list[bytes]]
+"""The fields of each job's reply."""
+_Waiting = tuple[Recipe, Sequence[Job], "asyncio.Future[Replies]"]
+# With whether the world had to be rebuilt, and where its jobs start and end in the batch.
+_Sent = tuple[Recipe, "asyncio.Future[Replies]", bool, int, int]
 
 ESCAPED = [b"escaped"]
 
@@ -22,7 +25,9 @@ ESCAPED = [b"escaped"]
 CAPACITY = 96 * limits.MIB
 _WORLD_WEIGHT = 2048
 # A batch this large is sent at once, so that the worker runs while more are being read.
-_FULL_BATCH = 16
+_FULL_BATCH = 24
+# Nobody is answered before the whole batch has run.
+_LARGEST_BATCH = 256
 _IN_FLIGHT = 2
 _SHOWN_AT_ONCE = 4
 
@@ -33,17 +38,17 @@ class SharedWorker:
         self.room_to_show = asyncio.Semaphore(_SHOWN_AT_ONCE)
         """Held while whole states wait for the plain way, which a batch of checks may all need."""
         self._capacity = capacity
-        self._waiting: list[_Waiting] = []
+        self._waiting: deque[_Waiting] = deque()
         self._dropped: list[Job] = []
         self._in_flight: deque[list[_Sent]] = deque()
         # Weights, least recently used first. A world's resources always come after it.
         self._held: OrderedDict[int | str, int] = OrderedDict()
         self._weight = 0
 
-    def submit(self, recipe: Recipe, job: Job) -> "asyncio.Future[list[bytes]]":
-        """The fields of the job's reply. The world is rebuilt first where the worker lacks it."""
-        reply: asyncio.Future[list[bytes]] = asyncio.Future()
-        self._waiting.append((recipe, job, reply))
+    def submit(self, recipe: Recipe, jobs: Sequence[Job]) -> "asyncio.Future[Replies]":
+        """The world is rebuilt where the worker lacks it. If the worker dies, one job escapes."""
+        reply: asyncio.Future[Replies] = asyncio.Future()
+        self._waiting.append((recipe, jobs, reply))
         if len(self._waiting) >= _FULL_BATCH:
             self._send()
         elif len(self._waiting) == 1:
@@ -78,12 +83,14 @@ class SharedWorker:
         self._weight = 0
 
     def _send(self) -> None:
-        if len(self._in_flight) >= _IN_FLIGHT:
-            return
-        waiting, self._waiting = self._waiting, []
+        while self._waiting and len(self._in_flight) < _IN_FLIGHT:
+            self._send_batch()
+
+    def _send_batch(self) -> None:
         jobs: list[Job] = []
         sent: list[_Sent] = []
-        for recipe, job, reply in waiting:
+        while self._waiting and len(jobs) < _LARGEST_BATCH:
+            recipe, own, reply = self._waiting.popleft()
             if reply.done():
                 continue
             if self._dropped:
@@ -94,8 +101,8 @@ class SharedWorker:
             except Exception as error:
                 _resolve(reply, error)
                 continue
-            sent.append((recipe, reply, opened, len(jobs)))
-            jobs.append(job)
+            sent.append((recipe, reply, opened, len(jobs), len(jobs) + len(own)))
+            jobs += own
             # The last three are the world in use, its program and its base.
             while self._weight > self._capacity and len(self._held) > 3:
                 self.drop(next(iter(self._held)))
@@ -107,19 +114,19 @@ class SharedWorker:
         sent = self._in_flight.popleft()
         if failure := answer.exception():
             # Nobody knows which call ended the worker, so each gets the plain way's verdict.
-            for _, reply, _, _ in sent:
-                _resolve(reply, failure if isinstance(failure, Unavailable) else ESCAPED)
+            for _, reply, *_ in sent:
+                _resolve(reply, failure if isinstance(failure, Unavailable) else [ESCAPED])
         else:
-            lines = answer.result().split(b"\n")
-            for recipe, reply, opened, place in sent:
-                fields = lines[place].split(b"\t")
-                if opened and not _rebuilt(recipe, lines[place - 1]):
-                    fields = [b"broken", b'"its patches do not lead to its recorded digest"']
-                if fields[0] == b"broken":
+            lines = [line.split(b"\t") for line in answer.result().split(b"\n")]
+            for recipe, reply, opened, start, end in sent:
+                broken = [fields[1] for fields in lines[start:end] if fields[0] == b"broken"]
+                if opened and not _rebuilt(recipe, lines[start - 1]):
+                    broken = [b'"its patches do not lead to its recorded digest"']
+                if broken:
                     self.drop(recipe.serial)
-                    _resolve(reply, Unreadable(f"cannot run this world: {orjson.loads(fields[1])}"))
+                    _resolve(reply, Unreadable(f"cannot run this world: {orjson.loads(broken[0])}"))
                 else:
-                    _resolve(reply, fields)
+                    _resolve(reply, lines[start:end])
         self._send()
 
     def _provide(self, recipe: Recipe, jobs: list[Job]) -> bool:
@@ -146,13 +153,13 @@ class SharedWorker:
         self._weight += weight
 
 
-def _rebuilt(recipe: Recipe, line: bytes) -> bool:
+def _rebuilt(recipe: Recipe, fields: list[bytes]) -> bool:
     if recipe.hashed and recipe.patches:
-        return line == b"ok\t%b" % recipe.digest.encode()
-    return line.startswith(b"ok")
+        return fields == [b"ok", recipe.digest.encode()]
+    return fields[0] == b"ok"
 
 
-def _resolve(reply: "asyncio.Future[list[bytes]]", outcome: list[bytes] | Exception) -> None:
+def _resolve(reply: "asyncio.Future[Replies]", outcome: Replies | Exception) -> None:
     if reply.done():
         return
     if isinstance(outcome, Exception):

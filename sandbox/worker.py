@@ -64,7 +64,7 @@ class SharedWay:
         kind, name = job[0], job[1]
         if not line.startswith(b"ok"):
             return line
-        if kind in ("act", "adopt"):
+        if kind in ("act", "then", "adopt"):
             tree, patch = self._trees[name], line.rpartition(b"\t")[2]
             if patch != NO_CHANGE:
                 tree.apply(orjson.loads(patch))

@@ -15,10 +15,14 @@ from .shared_worker import ESCAPED, Job
 # The random stream of every check. `init` has stream 0, and each step that of its number.
 _CHECK_STREAM = 0xFFFFFFFF
 _TRIES = 3
+_PUT_OFF = [b"later"]
+
+Act = tuple[str, int, int, str]
+"""A unit, its random stream, the time in milliseconds, and its input as JSON."""
 
 
 class World:
-    """Takes one call at a time."""
+    """Takes one request at a time."""
 
     def __init__(
         self, sandbox: Sandbox, recipe: Recipe, seconds: float = limits.CALL_SECONDS
@@ -32,32 +36,38 @@ class World:
     def digest(self) -> str:
         return self._recipe.digest
 
-    async def act(self, unit: str, stream: int, ms: int, given: str = "null") -> Outcome:
-        """Runs `init` or a tool, and moves the state on unless that failed."""
-        recipe = self._recipe
-        kind = "init" if unit == "init" else "tool"
-        job = ("act", recipe.serial, kind, unit, stream, ms, given)
-        reply = await self._worker.submit(recipe, job)
-        if reply == ESCAPED:
-            state, _ = await self._show(with_initial=False)
-            reply = await self._plainly(unit, stream, ms, self._seconds, state, given)
-            if reply[0] == b"ok":
-                reply = await self._insist(("adopt", recipe.serial, kind, *_texts(reply)))
-        if reply[0] == b"fault":
-            return failed(orjson.loads(reply[1]), recipe.digest)
-        _, observation, patch, digest = reply
-        recipe.digest = digest.decode()
-        if patch != NO_CHANGE or kind == "init":
-            recipe.patches.append(patch)
-            self._worker.grew(recipe, len(patch))
-        return Outcome(observation, patch, recipe.digest, None)
+    async def act(self, acts: list[Act]) -> list[Outcome]:
+        """Runs `init`, or the first tool and as many more as can go with it.
 
-    async def act_aside(
-        self, unit: str, stream: int, ms: int, given: str, seconds: float
-    ) -> Outcome:
+        Each moves the state on, unless it fails.
+        """
+        recipe = self._recipe
+        kind = "init" if acts[0][0] == "init" else "tool"
+        jobs = [("act", recipe.serial, kind, *acts[0])]
+        if len(acts) > 1:
+            jobs += [("then", recipe.serial, kind, *act) for act in acts[1:]]
+        outcomes: list[Outcome] = []
+        for reply in await self._worker.submit(recipe, jobs):
+            if reply == _PUT_OFF:
+                break
+            if reply == ESCAPED:
+                reply = await self._act_plainly(acts[len(outcomes)], self._seconds)
+                if reply[0] == b"ok":
+                    reply = await self._insist(("adopt", recipe.serial, kind, *_texts(reply)))
+            if reply[0] == b"fault":
+                outcomes.append(failed(orjson.loads(reply[1]), recipe.digest))
+                continue
+            _, observation, patch, digest = reply
+            recipe.digest = digest.decode()
+            if patch != NO_CHANGE or kind == "init":
+                recipe.patches.append(patch)
+                self._worker.grew(recipe, len(patch))
+            outcomes.append(Outcome(observation, patch, recipe.digest, None))
+        return outcomes
+
+    async def act_aside(self, act: Act, seconds: float) -> Outcome:
         """How a tool ends within `seconds`, the plain way. The world stays as it is."""
-        state, _ = await self._show(with_initial=False)
-        return self._result(await self._plainly(unit, stream, ms, seconds, state, given))
+        return self._result(await self._act_plainly(act, seconds))
 
     async def check(
         self, units: list[str], ms: int, calls: str, answer: str, seconds: float | None = None
@@ -66,7 +76,7 @@ class World:
         replies = [ESCAPED] * len(units)
         if units and seconds is None:
             job = ("check", self._recipe.serial, units, _CHECK_STREAM, ms, calls, answer)
-            reply = await self._worker.submit(self._recipe, job)
+            (reply,) = await self._worker.submit(self._recipe, [job])
             if reply != ESCAPED:
                 replies = [line.encode().split(b"\t") for line in orjson.loads(reply[1])]
         if ESCAPED in replies:
@@ -90,6 +100,10 @@ class World:
     async def _show(self, *, with_initial: bool) -> list[str]:
         return _texts(await self._insist(("show", self._recipe.serial, with_initial)))
 
+    async def _act_plainly(self, act: Act, seconds: float) -> list[bytes]:
+        state, _ = await self._show(with_initial=False)
+        return await self._plainly(*act[:3], seconds, state, act[3])
+
     async def _plainly(
         self, unit: str, stream: int, ms: int, seconds: float, *texts: str
     ) -> list[bytes]:
@@ -101,7 +115,8 @@ class World:
     async def _insist(self, job: Job) -> list[bytes]:
         """For jobs that run no scenario code, and so only fail along with another's call."""
         for _ in range(_TRIES):
-            if (reply := await self._worker.submit(self._recipe, job)) != ESCAPED:
+            (reply,) = await self._worker.submit(self._recipe, [job])
+            if reply != ESCAPED:
                 return reply
         raise Unavailable("the sandbox's workers keep ending")
 

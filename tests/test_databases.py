@@ -177,16 +177,19 @@ def test_a_stale_or_refused_write_fails_alone_and_a_frozen_view_stays(folder):
         async with open_engine(folder.path, database=folder.database) as engine:
             recorder, write, large = engine.recorder, engine.journal.write, {"x": "x" * 700_000}
             heads = Head("a"), Head("a"), Head("b", 3), Head("B"), Head("c")
-            writes = [write(lambda lock, h=h: lock.append_step(h, large)) for h in heads]
+            writes = [write(lambda lock, h=h: lock.append_steps(h, [large], 0)) for h in heads]
             writes += [write(refused), write(lambda lock: lock.append(Head("d"), "note", {}))]
             outcomes = await asyncio.gather(*writes, return_exceptions=True)
             failed = {n: type(o) for n, o in enumerate(outcomes) if isinstance(o, Exception)}
             assert failed == {1: Stale, 2: Stale, 5: LookupError}
-            assert recorder.last("a") == outcomes[0]
+            assert recorder.last("a") == outcomes[0][0]
             assert [event.leaf for event in recorder.leaves()] == [0, 1, 2]
+            # The second step of this run would fit after the other writer's first.
+            with pytest.raises(Stale):
+                await write(lambda lock: lock.append_steps(Head("a"), [{}, {}], 1000))
             with closing(recorder.as_of_now().open()) as frozen:
-                await write(lambda lock: lock.append_step(outcomes[0].head, {}))
-                assert (frozen.last_position("a"), recorder.last_position("a")) == (0, 1)
+                await write(lambda lock: lock.append_steps(outcomes[0][0].head, [{}] * 9, 50))
+                assert (frozen.last_position("a"), recorder.last_position("a")) == (0, 2)
                 batches = list(streams_in_batches(frozen, list("Babcde")))
             counts = {name: len(found) for batch in batches for name, found in batch.items()}
             assert len(batches) > 1 and counts == {"B": 1, "a": 1, "b": 0, "c": 1, "d": 1, "e": 0}

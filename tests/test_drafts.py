@@ -53,6 +53,7 @@ return log;
 PROGRAM = Program(
     "", {"init": "", "tool:drafted": INTERPRETER, "tool:plain": f"eval('');{INTERPRETER}"}
 )
+INIT = ("init", 0, 0, "null")
 
 keys = st.sampled_from(
     ["a", "b", "z", "0", "7", "10", "-1", "", "a/b~", "constructor", "length", "é"]
@@ -101,11 +102,11 @@ def test_drafts_agree_with_parsing_mutating_and_stringifying(sandbox, state, scr
 
     async def play(tool):
         world = World(pool, Recipe(PROGRAM, base, "{}", seed_words("0"), [], ""))
-        outcomes = [await world.act("init", 0, 0)]
+        outcomes = await world.act([INIT])
         for number, script in enumerate(scripts, 1):
             if number == 3:
                 world.close()
-            outcomes.append(await world.act(tool, number, 0, json.dumps(script)))
+            outcomes += await world.act([(tool, number, 0, json.dumps(script))])
         world.close()
         return [outcome[:3] for outcome in outcomes]
 
@@ -124,8 +125,8 @@ def test_ordinary_code_never_leaves_the_fast_way():
             pool.plainly = None
             base = Resource("base", lambda: b'{"list": [1, [2], {"a": 3}], "map": {"a": {}}}')
             world = World(pool, Recipe(PROGRAM, base, "{}", seed_words("0"), [], ""))
-            await world.act("init", 0, 0)
-            return await world.act("tool:drafted", 1, 0, json.dumps(script))
+            await world.act([INIT])
+            return await world.act([("tool:drafted", 1, 0, json.dumps(script))])
 
-    outcome = asyncio.run(play())
+    (outcome,) = asyncio.run(play())
     assert outcome.fault is None and outcome.effects != b"[]"

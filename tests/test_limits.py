@@ -162,8 +162,11 @@ def test_what_a_tool_makes_past_a_limit_is_an_error_step(capped):
 
 def test_a_session_ends_once_its_journal_is_past_the_limit(capped):
     session = play(capped, scenario({"fill": "return 'x'.repeat(1e6);"}, step_budget=10_000))
-    steps = next(n for n in range(1, 200) if session.step("fill")["done"])
-    assert steps == 128 * MIB // 10**6 + 1
+    batch, results = {"steps": [{"session_id": session.id, "tool": "fill"}] * 10}, []
+    for _ in range(14):
+        answers = ok(capped.agent.post("/api/steps", json=batch))["results"]
+        results += [answer.get("status", answer.get("done")) for answer in answers]
+    assert results == [False] * (128 * MIB // 10**6) + [True] + [409] * 5
     assert refusal(session.post("step", {"tool": "fill"}), 409)
 
 

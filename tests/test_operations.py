@@ -85,16 +85,18 @@ def test_stopping_under_load_keeps_every_answered_write(watched):
     answered = {}
 
     def keep_playing(_):
-        with httpx.Client(base_url=watched.url, trust_env=False, verify=False) as http:
-            with suppress(httpx.TransportError):
-                while True:
-                    started = ok(http.post(f"/api/scenarios/{scenario_id}/sessions"))
-                    path = f"/api/sessions/{started['session_id']}"
-                    answered[path] = 0
-                    for _ in range(5):
-                        step = ok(http.post(f"{path}/step", json={"tool": "increment"}))
-                        answered[path] = step["step"]
-                    ok(http.post(f"{path}/submit"))
+        with (
+            httpx.Client(base_url=watched.url, trust_env=False, verify=False) as http,
+            suppress(httpx.TransportError),
+        ):
+            while True:
+                started = ok(http.post(f"/api/scenarios/{scenario_id}/sessions"))
+                path = f"/api/sessions/{started['session_id']}"
+                answered[path] = 0
+                for _ in range(5):
+                    step = ok(http.post(f"{path}/step", json={"tool": "increment"}))
+                    answered[path] = step["step"]
+                ok(http.post(f"{path}/submit"))
 
     with ThreadPoolExecutor(8) as threads, opened(watched) as env:
         env.reset(scenario_id)

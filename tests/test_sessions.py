@@ -1,3 +1,5 @@
+import random
+
 import pytest
 
 from support.worlds import (
@@ -179,6 +181,36 @@ def test_a_batch_answers_each_step_in_order(server):
         assert (results[3]["replayed"], results[4]["error"]) == (replayed, "tool: is required")
     assert refusal(send(steps[:2]), 409)
     assert "1000" in refusal(server.agent.post("/api/steps", json={"steps": [{}] * 1001}), 400)
+
+
+def test_a_batch_in_one_session_ends_as_its_steps_would_one_by_one(own_server):
+    tools = {
+        "add": "state.count += input.by; return [state.count, Math.random(), Date.now()];",
+        "plain": "eval(''); return state.count *= 2;",
+        "fail": "state.count = -1; throw new Error('No.');",
+        "slow": "for (let i = 0; i < 2e7; i++) input.by += i; return ++state.count;",
+    }
+    body = scenario(tools, step_budget=100, spec={"submit_tool": True})
+    scenario_id, draw = publish(own_server, body), random.Random(1)
+    names = draw.choices([*tools, "unknown"], [40, 2, 3, 2, 2], k=130)
+    keys = draw.choices([None, *"abcdefgh"], [30] + [1] * 8, k=130)
+    script = [
+        {"tool": name, "input": {"by": n % 2}, "invocation_id": key}
+        for n, (name, key) in enumerate(zip(names, keys, strict=True))
+    ]
+    handing_in = [*script[:9], {"tool": "submit", "input": {"answer": "So."}}, script[0]]
+
+    def send(session, steps):
+        steps = [{"session_id": session.id, **step} for step in steps]
+        return ok(own_server.agent.post("/api/steps", json={"steps": steps}))["results"]
+
+    for steps in (script, handing_in):
+        together, apart = (Play(own_server, scenario_id, seed=1) for _ in range(2))
+        results = send(together, steps)
+        assert results == [send(apart, [step])[0] for step in steps]
+        assert results[-1]["status"] == 409
+        assert together.evidence()["final_state"] == apart.evidence()["final_state"]
+    assert verified(own_server.data)["steps"] > 200
 
 
 def test_every_write_can_be_repeated_after_a_restart(own_server):

@@ -6,6 +6,7 @@ import sys
 import typer
 
 from ...domain.errors import DatabaseLost, SealbookError, Unreadable
+from ...engine.garbage import collect_rarely
 from . import keys
 from .auditing import rebuild, verify
 from .authoring import check, publish
@@ -32,6 +33,7 @@ app.add_typer(keys.app, name="keys")
 
 
 def main() -> None:
+    collect_rarely()
     try:
         app()
     except (SealbookError, sqlite3.DatabaseError) as error:

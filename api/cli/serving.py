@@ -51,7 +51,6 @@ def serve(
             server = Server(engine, listener)
             # Full collections of all that start-up built were the step's worst latencies.
             gc.freeze()
-            gc.set_threshold(50_000, 20, 100)
             greeting = (
                 f"Sealbook is serving on {server.url}\n"
                 f"The operator's key is in {engine.folder.operator_key}\n"

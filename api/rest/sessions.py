@@ -1,14 +1,14 @@
 """Routes for sessions."""
 
-from typing import Annotated, Any, cast
+from typing import Annotated
 
 from fastapi import Query
 
-from ...domain import answers, limits
+from ...domain import answers
 from ...domain.events import Json
 from ...domain.requests import Abandon, Fork, StartSession, Step, Steps, Submit
 from ...domain.roles import Role
-from ...engine.sessions import evidence, sealing, starting, stepping, time_travel
+from ...engine.sessions import batching, evidence, sealing, starting, stepping, time_travel
 from .routing import Api, PathId, Routes
 
 routes = Routes("Sessions")
@@ -37,12 +37,7 @@ async def take_step(api: Api, session_id: str) -> answers.StepAnswer:
 @routes.add("POST /api/steps", answers.StepAnswers, body=Steps)
 async def take_steps(api: Api) -> answers.StepAnswers:
     """Takes many steps, each session's in order. One that is refused does not stop the others."""
-    items = api.fields.get("steps")
-    listed = cast(list[Any], items) if isinstance(items, list) else None
-    # Each item is validated as it is taken, so that a bad one spoils only its own result.
-    if listed is None or len(listed) > limits.BATCH or len(api.fields) > 1:
-        api.valid(Steps)
-    return {"results": await stepping.take_steps(api.call, listed or [])}
+    return await batching.take_steps(api.call, api.fields)
 
 
 @routes.add("POST /api/sessions/{session_id}/submit", answers.VerdictAnswer, body=Submit)

@@ -1,6 +1,6 @@
 """A short cut for steps, which spend more time in ASGI and the router than in the engine.
 
-An ordinary step, start, submit or action of a Hue run is answered straight from the parser's
+An ordinary step, batch, start, submit or action of a Hue run is answered straight from the parser's
 callbacks. An unusual one (chunked, large, pipelined) takes the usual way to the same call.
 """
 
@@ -16,11 +16,13 @@ from pydantic import BaseModel
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from ...domain.errors import SealbookError
+from ...domain.events import Json
 from ...domain.hue.world_requests import TakeAction
 from ...domain.requests import StartSession, Step, Submit
 from ...domain.roles import Role
 from ...domain.validation import validated
 from ...engine.receipts import Call
+from ...engine.sessions.batching import take_steps
 from ...engine.sessions.sealing import submit
 from ...engine.sessions.starting import start_session
 from ...engine.sessions.stepping import take_step
@@ -32,7 +34,7 @@ from .wire import Headers, error_response, parse_object
 
 class _ShortCut(NamedTuple):
     role: Role
-    body: type[BaseModel]
+    body: type[BaseModel] | None
     command: Callable[[Call, str, Any], Awaitable[object]]
     status: bytes = b"200 OK"
 
@@ -41,9 +43,14 @@ def _start(call: Call, scenario_id: str, request: StartSession) -> Awaitable[obj
     return start_session(call, int(scenario_id), request)
 
 
+def _batch(call: Call, _: str, body: Json) -> Awaitable[object]:
+    return take_steps(call, body)
+
+
 _ID = "([0-9a-f]{8}-[0-9a-f]{4}-[0-9a-f]{4}-[0-9a-f]{4}-[0-9a-f]{12})"
 _SHORT_CUTS = {
     f"/api/sessions/{_ID}/step": _ShortCut(Role.agent, Step, take_step),
+    "/api/steps()": _ShortCut(Role.agent, None, _batch),
     f"/api/sessions/{_ID}/submit": _ShortCut(Role.agent, Submit, submit),
     "/api/scenarios/([1-9][0-9]{0,14})/sessions": _ShortCut(
         Role.agent,
@@ -131,7 +138,8 @@ class StepProtocol(HttpToolsProtocol):
             call = gate.admit("", exchange.headers)
             role, model, command, status = exchange.way
             call.caller.require(role)
-            request = validated(model, parse_object(exchange.body))
+            fields = parse_object(exchange.body)
+            request = validated(model, fields) if model else fields
             body = orjson.dumps(await command(call, exchange.subject, request))
             response = _OK % (status, len(body), body)
         except SealbookError as error:

@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from itertools import groupby
 from operator import itemgetter
 
+from blake3 import blake3
+
 from ...domain import scenario
 from ...domain.errors import Unreadable
 from ...domain.events import NO_LEAF, STEP, Event, Head, digest_of, read_event
@@ -80,7 +82,7 @@ def _problem(event: Event, head: Head) -> str | None:
         return f"event {head.position + 1} before it is missing"
     if event.previous != head.digest:
         return "it does not follow from the link before it"
-    if digest_of(event.body) != event.body_digest.hex():
+    if blake3(event.body).digest() != event.body_digest:
         return "its body does not match its digest"
     if (event.type == STEP) != (event.leaf == NO_LEAF):
         return "every event but a step must be a leaf"

@@ -1,12 +1,13 @@
 """Runs a session again from its first event, and compares everything with the journal."""
 
+from itertools import groupby, islice, takewhile
 from typing import cast
 
 import orjson
 
 from ...domain import judgement, limits, params, scoring
 from ...domain.events import STEP, Event, Json
-from ...domain.outcomes import UNFINISHED, explain, failed
+from ...domain.outcomes import UNFINISHED, Outcome, explain, failed
 from ...domain.session import INHERITED, SEALED, Session, call_of, step_fields
 from ...sandbox.pool import Sandbox
 from ..scenarios.catalog import Catalog
@@ -45,15 +46,17 @@ class Replay:
         session = self._session
         with self._episode:
             await self._start()
-            for event in self._recorder.stream(session.head.stream, 1):
-                if session.seal:
-                    raise Differs(f"a {event.type} event follows the seal")
-                if event.type == STEP:
-                    await self._step(event)
-                elif event.type == SEALED:
-                    await self._seal(event)
-                else:
-                    session.apply(event)
+            events = self._recorder.stream(session.head.stream, 1)
+            for are_steps, some in groupby(events, lambda event: event.type == STEP):
+                while run := list(islice(some, limits.RUN if are_steps else 1)):
+                    if session.seal:
+                        raise Differs(f"a {run[0].type} event follows the seal")
+                    if are_steps:
+                        await self._steps(run)
+                    elif run[0].type == SEALED:
+                        await self._seal(run[0])
+                    else:
+                        session.apply(run[0])
         return session
 
     async def _start(self) -> None:
@@ -78,20 +81,32 @@ class Replay:
         compare_bytes("effects", session.patches[0], outcome.effects, 0)
         compare(session.start, {"state_digest": outcome.state_digest}, 0)
 
-    async def _step(self, event: Event) -> None:
-        session, step = self._session, event.fields()
+    async def _steps(self, events: list[Event]) -> None:
+        session, steps = self._session, [event.fields() for event in events]
+        while steps:
+            if _fault_of(steps[0]) in UNFINISHED:
+                outcomes = [await self._unfinished(steps[0])]
+            else:
+                finished = takewhile(lambda step: _fault_of(step) not in UNFINISHED, steps)
+                calls = [(step["tool"], step["input"]) for step in finished]
+                outcomes = await self._episode.steps(session.steps + 1, calls)
+            for event, step, outcome in zip(events, steps, outcomes, strict=False):
+                self._step(event, step, outcome)
+            del events[: len(outcomes)], steps[: len(outcomes)]
+
+    async def _unfinished(self, step: Json) -> Outcome:
+        number, kind = self._session.steps + 1, _fault_of(step)
+        trial = await self._episode.trial(number, step["tool"], step["input"], _EASE_S)
+        if (trial.fault or {}).get("kind") not in UNFINISHED:
+            raise Differs(f"it is recorded as a {kind}, but finishes with ease", number)
+        self._found.as_recorded["timeouts"] += 1
+        return failed({"kind": kind}, self._session.state_digest)
+
+    def _step(self, event: Event, step: Json, outcome: Outcome) -> None:
+        session = self._session
         number, tool, given = session.steps + 1, step["tool"], step["input"]
         if session.ended_by:
             raise Differs(f"a step was taken although {session.ended_by}", number)
-        kind = step.get("fault", {}).get("kind")
-        if kind in UNFINISHED:
-            trial = await self._episode.step(number, tool, given, _EASE_S)
-            if (trial.fault or {}).get("kind") not in UNFINISHED:
-                raise Differs(f"it is recorded as a {kind}, but finishes with ease", number)
-            outcome = failed({"kind": kind}, session.state_digest)
-            self._found.as_recorded["timeouts"] += 1
-        else:
-            outcome = await self._episode.step(number, tool, given)
         notes = {name: step[name] for name in _AGENTS_OWN if name in step}
         if self._episode.hands_in(tool, outcome):
             notes["hands_in"] = True
@@ -101,7 +116,7 @@ class Replay:
             # A fault's detail may differ, and a later release may add fields.
             replayed |= {name: orjson.loads(getattr(outcome, name)) for name in _FROM_THE_SANDBOX}
             replayed |= {"fault": (outcome.fault or {}).get("kind")}
-            compare(step | {"fault": kind}, replayed, number)
+            compare(step | {"fault": _fault_of(step)}, replayed, number)
             compare_bytes("effects", event.payload, outcome.effects, number)
             if "hands_in" in step and "hands_in" not in notes:
                 raise Differs("it is recorded as handing in the answer, but does not", number)
@@ -168,6 +183,10 @@ class Replay:
         passed, _ = judgement.ruling_in(result["judge"]["reply"], session.answer)
         compare(result, {"passed": passed}, what="the rubric: ")
         self._found.as_recorded["judgements"] += 1
+
+
+def _fault_of(step: Json) -> str | None:
+    return step["fault"].get("kind") if "fault" in step else None
 
 
 def _packed_call(step: Json) -> Json:

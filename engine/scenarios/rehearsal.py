@@ -87,7 +87,7 @@ async def _play(
         calls: list[Json] = []
         for number, step in enumerate(steps, 1):
             tool, given = step["tool"], step.get("input", {})
-            outcome = await episode.step(number, tool, given)
+            (outcome,) = await episode.steps(number, [(tool, given)])
             where, is_error = (
                 f"reference_solution: step {number}, tool {tool!r}",
                 bool(outcome.fault),

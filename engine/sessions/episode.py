@@ -1,6 +1,6 @@
 """The one way that an episode is computed: live, when publishing, and when verifying."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, Self
 
 import orjson
@@ -14,8 +14,11 @@ from ...domain.scoring import check_result
 from ...domain.session import Session, Setup
 from ...sandbox.pool import Sandbox
 from ...sandbox.program import Recipe, seed_words
-from ...sandbox.world import World
+from ...sandbox.world import Act, World
 from ..scenarios.environment import Environment
+
+ToolCall = tuple[str, Any, *tuple[Any, ...]]
+"""It begins with the tool and its input."""
 
 
 class Episode:
@@ -51,10 +54,27 @@ class Episode:
         )
 
     async def init(self) -> Outcome:
-        return await self._world.act("init", 0, self._ms(0))
+        return (await self._world.act([("init", 0, self._ms(0), "null")]))[0]
 
-    async def step(self, number: int, tool: str, given: Any, trial_s: float = 0) -> Outcome:
-        """With `trial_s`, only shows how the call ends in that much time, and changes nothing."""
+    async def steps(self, number: int, calls: Sequence[ToolCall]) -> list[Outcome]:
+        """Takes the first call as step `number`, and as many more as can go with it."""
+        acts: list[Act] = []
+        for call in calls:
+            act = self._act(number + len(acts), call[0], call[1])
+            if isinstance(act, Outcome):
+                if acts:
+                    break
+                return [act]
+            acts.append(act)
+        return await self._world.act(acts)
+
+    async def trial(self, number: int, tool: str, given: Any, seconds: float) -> Outcome:
+        """Only shows how the call ends in that much time, and changes nothing."""
+        act = self._act(number, tool, given)
+        return act if isinstance(act, Outcome) else await self._world.act_aside(act, seconds)
+
+    def _act(self, number: int, tool: str, given: Any) -> Act | Outcome:
+        """What the sandbox is to run, or the outcome of a call that needs no code."""
         world, schema = self._world, self.environment.schemas.get(tool)
         if schema is None:
             known = ", ".join(self.environment.schemas) or "none"
@@ -66,8 +86,7 @@ class Episode:
             return failed({"kind": "invalid_input", "message": message}, world.digest)
         if tool == SUBMIT and self.environment.submit_tool:
             return Outcome(b'"submitted"', NO_CHANGE, world.digest, None)
-        call = (f"tool:{tool}", number, self._ms(number), orjson.dumps(given).decode())
-        return await (world.act_aside(*call, trial_s) if trial_s else world.act(*call))
+        return f"tool:{tool}", number, self._ms(number), orjson.dumps(given).decode()
 
     def hands_in(self, tool: str, outcome: Outcome) -> bool:
         return tool == SUBMIT and self.environment.submit_tool and outcome.fault is None

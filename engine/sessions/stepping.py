@@ -1,17 +1,15 @@
 """The step path: decide, run the tool, commit, and only then answer."""
 
-import asyncio
+from collections.abc import Sequence
 from typing import Any
 
-import orjson
-
-from ...domain.answers import RefusedStep, StepAnswer
-from ...domain.errors import Conflict, Invalid, SealbookError
+from ...domain import limits
+from ...domain.answers import StepAnswer
+from ...domain.errors import Conflict, Invalid
 from ...domain.events import Json
-from ...domain.requests import AddressedStep, Step
+from ...domain.requests import Step
 from ...domain.session import Session, step_fields
 from ...domain.state_tree import content_digest
-from ...domain.validation import validated
 from ..core import Engine
 from ..receipts import Call, reused_key
 from ..store.recorder import Stale
@@ -19,15 +17,26 @@ from ..store.transaction import now
 from .cache import Live
 from .sealing import seal_overdue
 
+Asked = tuple[str, Any, str | None, str | None]
+"""A step's tool, input, thought and idempotency key."""
 
-async def take_step(call: Call, session_id: str, request: Step) -> StepAnswer:
-    engine, caller, key = call
+
+def asked_by(request: Step, key: str | None) -> Asked:
     if request.invocation_id is not None:
         if key not in (None, request.invocation_id):
             raise Invalid("invocation_id: it differs from the Idempotency-Key header")
         key = request.invocation_id
-    given: Any = {} if request.input is None else request.input
-    live = engine.sessions.reach(caller, session_id)
+    return request.tool, {} if request.input is None else request.input, request.thought, key
+
+
+async def take_step(call: Call, session_id: str, request: Step) -> StepAnswer:
+    return (await take_run(call, session_id, (asked_by(request, call.key),)))[0]
+
+
+async def take_run(call: Call, session_id: str, run: Sequence[Asked]) -> list[StepAnswer]:
+    """Takes or refuses the first step, and takes as many more as can share its commit."""
+    engine, key = call.engine, run[0][3]
+    live = engine.sessions.reach(call.caller, session_id)
     async with live.lock:
         session = live.session
         while key not in session.keys:
@@ -35,72 +44,52 @@ async def take_step(call: Call, session_id: str, request: Step) -> StepAnswer:
                 await _refuse_unless_behind(engine, live)
                 continue
             try:
-                return await _take(engine, live, request, given, key)
+                return await _take(engine, live, run if len(run) == 1 else _new(session, run))
             except Stale:
                 engine.sessions.catch_up(live)
-        return _recorded(engine, session, session.keys[key], request, given)
+        return [_recorded(engine, session, session.keys[key], run[0])]
 
 
-async def take_steps(call: Call, items: list[Any]) -> list[StepAnswer | RefusedStep]:
-    """Sessions go on side by side, and each one's steps in the order given.
-
-    The batch's key is claimed first, and gives an identity to each step that has none.
-    """
-    engine, receipt = call.engine, call.receipt("take steps", {"steps": items})
-    if receipt.recall() is None:
-        await receipt.keep({})
-
-    async def take(index: int, item: Any) -> StepAnswer | RefusedStep:
-        try:
-            step = validated(AddressedStep, item)
-            derived = call.key is not None and step.invocation_id is None
-            key = f"{receipt.name}#{index}" if derived else None
-            return await take_step(Call(engine, call.caller, key), step.session_id, step)
-        except SealbookError as error:
-            return {"error": str(error), "status": error.status}
-
-    async def take_in_turn(indexes: list[int]) -> None:
-        for index in indexes:
-            results[index] = await take(index, items[index])
-
-    results: list[Any] = [None] * len(items)
-    by_session: dict[str, list[int]] = {}
-    for index, item in enumerate(items):
-        session_id = isinstance(item, dict) and item.get("session_id")  # pyright: ignore[reportUnknownMemberType, reportUnknownVariableType]
-        by_session.setdefault(session_id if isinstance(session_id, str) else "", []).append(index)
-    await asyncio.gather(*map(take_in_turn, by_session.values()))
-    return results
+def _new(session: Session, run: Sequence[Asked]) -> Sequence[Asked]:
+    """Up to the first that repeats a key or is past the budget."""
+    keys = set[str]()
+    for count, (_, _, _, key) in enumerate(run):
+        if key is not None:
+            if key in keys or key in session.keys:
+                run = run[:count]
+                break
+            keys.add(key)
+    return run[: session.steps_left]
 
 
-async def _take(
-    engine: Engine, live: Live, request: Step, given: Any, key: str | None
-) -> StepAnswer:
+async def _take(engine: Engine, live: Live, run: Sequence[Asked]) -> list[StepAnswer]:
     session, episode = live.session, engine.sessions.episode(live)
-    number = session.steps + 1
-    notes: Json = {}
-    if key is not None:
-        notes["key"] = key
-    if request.thought is not None:
-        notes["thought"] = request.thought
+    number, room = session.steps, limits.SESSION_BYTES - session.size
+    steps: list[Json] = []
     try:
-        outcome = await episode.step(number, request.tool, given)
-        if episode.hands_in(request.tool, outcome):
-            notes["hands_in"] = True
-        clock = session.setup.clock_at(number)
-        fields = step_fields(number, request.tool, given, outcome, clock, notes)
-        event = await engine.journal.write(lambda lock: lock.append_step(session.head, fields))
+        for outcome in await episode.steps(number + 1, run):
+            tool, given, thought, key = run[len(steps)]
+            notes: Json = {}
+            if key is not None:
+                notes["key"] = key
+            if thought is not None:
+                notes["thought"] = thought
+            if episode.hands_in(tool, outcome):
+                notes["hands_in"] = True
+            number += 1
+            clock = session.setup.clock_at(number)
+            steps.append(step_fields(number, tool, given, outcome, clock, notes))
+        events = await engine.journal.write(lambda tx: tx.append_steps(session.head, steps, room))
     except BaseException:
         live.forget_world()
         raise
-    engine.sessions.apply(live, event, fields)
-    return {
-        "observation": orjson.Fragment(outcome.observation),
-        "is_error": outcome.fault is not None,
-        "done": session.ended_by is not None,
-        "steps_left": session.steps_left,
-        "step": number,
-        "replayed": False,
-    }
+    if len(events) < len(steps):
+        live.forget_world()
+    answers: list[StepAnswer] = []
+    for index, event in enumerate(events):
+        engine.sessions.apply(live, event, steps[index])
+        answers.append(_answer(session, steps[index], False))
+    return answers
 
 
 async def _refuse_unless_behind(engine: Engine, live: Live) -> None:
@@ -117,18 +106,21 @@ async def _refuse_unless_behind(engine: Engine, live: Live) -> None:
         )
 
 
-def _recorded(
-    engine: Engine, session: Session, position: int, request: Step, given: Any
-) -> StepAnswer:
+def _recorded(engine: Engine, session: Session, position: int, asked: Asked) -> StepAnswer:
     step = engine.recorder.event(session.head.stream, position).fields()
-    asked = {"tool": request.tool, "input": given, "thought": request.thought}
-    if content_digest(asked) != content_digest({name: step.get(name) for name in asked}):
+    again = {"tool": asked[0], "input": asked[1], "thought": asked[2]}
+    if content_digest(again) != content_digest({name: step.get(name) for name in again}):
         raise reused_key()
+    return _answer(session, step, True)
+
+
+def _answer(session: Session, step: Json, replayed: bool) -> StepAnswer:
+    number = step["step"]
     return {
         "observation": step["observation"],
         "is_error": step["is_error"],
-        "done": step["step"] == session.steps and session.ended_by is not None,
-        "steps_left": session.start["step_budget"] - step["step"],
-        "step": step["step"],
-        "replayed": True,
+        "done": number == session.steps and session.ended_by is not None,
+        "steps_left": session.start["step_budget"] - number,
+        "step": number,
+        "replayed": replayed,
     }

@@ -64,7 +64,7 @@ class Journal:
                 self._waiting = []
             transaction = Transaction(self._recorder)
             outcomes = [self._decide(transaction, decide) for decide, _ in group]
-            if stale := {id(step): Stale(step.stream) for step in await transaction.commit()}:
+            if stale := {id(run): Stale(run[0].stream) for run in await transaction.commit()}:
                 outcomes = [(result, stale.get(id(result), no)) for result, no in outcomes]
         except Exception as error:
             self._recorder.abort()

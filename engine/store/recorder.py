@@ -77,7 +77,7 @@ class Recorder(ApplicationRecorder):
 
     @abstractmethod
     def load(self, events: Iterable[Event]) -> int:
-        """Inserts another journal's events as they are. Gives how many found their place free."""
+        """Inserts events as they are. Gives how many found their place free."""
 
     @abstractmethod
     def fill(self, table: Table, rows: Iterable[Sequence[Any]]) -> None:

@@ -51,6 +51,8 @@ class SQLiteRecorder(Recorder, SQLiteApplicationRecorder):
             self._reader.close()
             self._writer.close()
             raise Unreadable(f"cannot open {path}: {error}") from None
+        # Sessions that ran side by side share pages, and are read one after the other.
+        self._reader.execute("PRAGMA cache_size = -16000")
         self._checkpointer = Checkpointer(path)
         self.views = attach(self._reader)
         self._views_to_write = attach(self._writer)

@@ -5,11 +5,13 @@ import time
 
 from sqlalchemy import Connection
 
-from ...domain.errors import Unavailable
+from ...domain.errors import Unavailable, Unreadable
 from ...domain.events import NO_LEAF, STEP, Event, Head, Json, link_event
 from ...projections import projector
 from ...projections.tables import metadata
 from .recorder import Recorder
+
+_SALT = 16
 
 
 def now() -> int:
@@ -26,18 +28,28 @@ class Transaction:
         self._leaves: int | None = None
         self._leaves_at_savepoint: int | None = None
         self._in_savepoint = False
-        self._steps: list[Event] = []
+        self._runs: list[list[Event]] = []
 
-    def append_step(self, head: Head, fields: Json) -> Event:
-        """A write of its own, which returns this event. The steps of a group go in together."""
-        event = link_event(head, STEP, self.time, NO_LEAF, os.urandom(16).hex(), fields)
-        self._steps.append(event)
-        return event
+    def append_steps(self, head: Head, steps: list[Json], room: int) -> list[Event]:
+        """A write of its own, which returns these events. They stop once `room` bytes are passed.
+
+        The steps of a whole group go in together, when it commits.
+        """
+        run: list[Event] = []
+        salts = os.urandom(_SALT * len(steps)).hex(" ", _SALT).split()
+        for fields in steps:
+            if run:
+                head, room = run[-1].head, room - len(run[-1].body)
+                if room < 0:
+                    break
+            run.append(link_event(head, STEP, self.time, NO_LEAF, salts.pop(), fields))
+        self._runs.append(run)
+        return run
 
     def append(self, head: Head, kind: str, fields: Json) -> Event:
         """Appends a leaf, and brings the views up to date with it."""
         leaf = self._next_leaf()
-        event = link_event(head, kind, self.time, leaf, os.urandom(16).hex(), fields)
+        event = link_event(head, kind, self.time, leaf, os.urandom(_SALT).hex(), fields)
         self._recorder.insert(event)
         self._leaves = leaf + 1
         projector.project(self._recorder.views_to_write, (event,))
@@ -88,9 +100,16 @@ class Transaction:
         self._recorder.run("RELEASE one_write")
         self._in_savepoint = False
 
-    async def commit(self) -> list[Event]:
-        """Gives the steps that were stale, and are left out."""
-        stale = self._recorder.append(self._steps)
+    async def commit(self) -> list[list[Event]]:
+        """Gives the runs of steps that were stale, and are left out."""
+        # A run stands or falls with its first step. The next might fit after another writer's.
+        refused = set(map(id, self._recorder.append([run[0] for run in self._runs])))
+        stale = [run for run in self._runs if id(run[0]) in refused] if refused else []
+        rest = [
+            e for run in self._runs if len(run) > 1 and id(run[0]) not in refused for e in run[1:]
+        ]
+        if rest and self._recorder.load(rest) != len(rest):
+            raise Unreadable("a session's stream has a gap; run `sealbook verify`")
         if self._leaves is not None:
             projector.advance(self._recorder.views_to_write, self._leaves)
         await self._recorder.commit()

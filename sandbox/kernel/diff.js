@@ -37,7 +37,10 @@ function patchBetween(a, b, ordered) {
   return patch;
 }
 
-const pointer = (path, key) => `${path}/${key.replaceAll("~", "~0").replaceAll("/", "~1")}`;
+function pointer(path, key) {
+  const isPlain = !key.includes("~") && !key.includes("/");
+  return `${path}/${isPlain ? key : key.replaceAll("~", "~0").replaceAll("/", "~1")}`;
+}
 
 function diffValue(a, b, path, ordered, patch) {
   if (a === b) return;

@@ -31,7 +31,7 @@ function attempt(world, kind, name, stream, ms, ...args) {
   escaped = false;
   const result = CALLS[kind](unit, parse(world.params), draft(world.root), ...args);
   sweep();
-  return escaped ? null : { __proto__: null, ...result };
+  return escaped ? null : result;
 }
 
 function advance(world, kind, value, next) {
@@ -42,6 +42,18 @@ function advance(world, kind, value, next) {
   if (kind === "init") world.begin();
   return `ok\t${value}\t${patchText}`;
 }
+
+function act(name, kind, unit, stream, ms, input) {
+  const world = held.get(name);
+  const result = attempt(world, kind, unit, stream, ms, parse(input));
+  if (result === null) return "escaped";
+  return result.fault ? faultLine(result.fault) : advance(world, kind, result.value, result.next);
+}
+
+// One world's run of calls keeps the others waiting for so long, and for one call more.
+const RUN_MS = 10;
+const realNow = Date.now;
+let runBegan = 0;
 
 const JOBS = {
   __proto__: null,
@@ -68,10 +80,14 @@ const JOBS = {
   },
   // `init` or a tool.
   act(name, kind, unit, stream, ms, input) {
-    const world = held.get(name);
-    const result = attempt(world, kind, unit, stream, ms, parse(input));
-    if (result === null) return "escaped";
-    return result.fault ? faultLine(result.fault) : advance(world, kind, result.value, result.next);
+    runBegan = realNow();
+    return act(name, kind, unit, stream, ms, input);
+  },
+  // A further tool of the same world. It is put off if the last one escaped, or time is up.
+  then(name, kind, unit, stream, ms, input) {
+    const last = replies[replies.length - 1];
+    const mayGoOn = (last.startsWith("ok") || last.startsWith("fault")) && realNow() - runBegan < RUN_MS;
+    return mayGoOn ? act(name, kind, unit, stream, ms, input) : "later";
   },
   check(name, units, stream, ms, callsText, answer) {
     const world = held.get(name);
@@ -97,10 +113,10 @@ let replies = [];
 
 function work() {
   while (replies.length < jobs.length) {
-    const [kind, ...args] = jobs[replies.length];
+    const job = jobs[replies.length];
     let reply;
     try {
-      reply = JOBS[kind](...args);
+      reply = JOBS[job[0]](...job.slice(1));
     } catch (error) {
       reply = phase === ENGINE ? `broken\t${stringify(`${error}`.toWellFormed())}` : "escaped";
     }

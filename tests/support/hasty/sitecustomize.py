@@ -10,17 +10,17 @@ if "serve" in sys.orig_argv:
     from sealbook.engine.store.journal import Journal
 
     class Hasty:
-        def append_step(self, head, fields):
-            return link_event(head, STEP, 0, NO_LEAF, "00" * 16, fields)
+        def append_steps(self, head, steps, room):
+            return [link_event(head, STEP, 0, NO_LEAF, "00" * 16, steps[0])]
 
     write = Journal.write
 
     def answer_first(journal, decide):
         if decide.__module__ != stepping.__name__:
             return asyncio.ensure_future(after_the_steps(journal, decide))
-        event, loop = decide(Hasty()), asyncio.get_running_loop()
+        (event,), loop = decide(Hasty()), asyncio.get_running_loop()
         loop.call_later(0.2, write, journal, lambda _: journal._recorder.insert(event))
-        return asyncio.sleep(0, event)
+        return asyncio.sleep(0, [event])
 
     async def after_the_steps(journal, decide):
         await asyncio.sleep(0.25)

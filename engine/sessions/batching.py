@@ -1,0 +1,61 @@
+"""Many steps in one call. Sessions go on side by side, and each one's steps in the order given."""
+
+import asyncio
+from collections import defaultdict
+from typing import Any, cast
+
+from ...domain import limits
+from ...domain.answers import RefusedStep, StepAnswers
+from ...domain.errors import SealbookError
+from ...domain.events import Json
+from ...domain.requests import AddressedStep, Steps
+from ...domain.validation import validated
+from ..receipts import Call
+from .stepping import Asked, asked_by, take_run
+
+
+async def take_steps(call: Call, body: Json) -> StepAnswers:
+    """The batch's key is claimed first, and gives an identity to each step that has none."""
+    items = _items_of(body)
+    receipt = call.receipt("take steps", body)
+    if receipt.recall() is None:
+        await receipt.keep({})
+    results: list[Any] = [None] * len(items)
+    by_session = defaultdict[str, tuple[list[int], list[Asked]]](lambda: ([], []))
+    for index, item in enumerate(items):
+        try:
+            step = validated(AddressedStep, item)
+        except SealbookError as error:
+            results[index] = _refused(error)
+            continue
+        derived = call.key is not None and step.invocation_id is None
+        places, asked = by_session[step.session_id]
+        places.append(index)
+        asked.append(asked_by(step, f"{receipt.name}#{index}" if derived else None))
+
+    async def take_in_turn(session_id: str) -> None:
+        (places, asked), taken = by_session[session_id], 0
+        while taken < len(asked):
+            try:
+                answers = await take_run(call, session_id, asked[taken : taken + limits.RUN])
+            except SealbookError as error:
+                answers = [_refused(error)]
+            for answer in answers:
+                results[places[taken]] = answer
+                taken += 1
+
+    await asyncio.gather(*map(take_in_turn, by_session))
+    return {"results": results}
+
+
+def _items_of(body: Json) -> list[Any]:
+    """Each is validated later, so that a bad one spoils only its own result."""
+    items = body.get("steps")
+    listed = cast(list[Any], items) if isinstance(items, list) else None
+    if listed is None or len(listed) > limits.BATCH or len(body) > 1:
+        validated(Steps, body)
+    return listed or []
+
+
+def _refused(error: SealbookError) -> RefusedStep:
+    return {"error": str(error), "status": error.status}
