@@ -15,6 +15,9 @@ Result = TypeVar("Result")
 _Write = tuple[Callable[[Transaction], Any], "asyncio.Future[Any]"]
 _Outcome = tuple[Any, Exception | None]
 
+_LONGEST_LINGER_S = 0.001
+_IDLE_PASS_S = 0.00002
+
 
 class Journal:
     def __init__(self, recorder: Recorder) -> None:
@@ -43,6 +46,7 @@ class Journal:
     async def _drain(self) -> None:
         try:
             while self._waiting:
+                await _let_others_join()
                 group, outcomes = await self._commit_waiting()
                 for (_, done), (result, refusal) in zip(group, outcomes, strict=True):
                     if done.cancelled():
@@ -90,3 +94,13 @@ class Journal:
             return None, refusal
         transaction.end_write(keep=True)
         return result, None
+
+
+async def _let_others_join() -> None:
+    """Returns once a pass of the event loop finds nothing else to do, so no one waits idly."""
+    began = before = time.perf_counter()
+    while before - began < _LONGEST_LINGER_S:
+        await asyncio.sleep(0)
+        if (after := time.perf_counter()) - before < _IDLE_PASS_S:
+            return
+        before = after
