@@ -14,7 +14,7 @@ from ..domain import limits
 
 _COMMON = ("values", "settle", "diff", "determinism", "call")
 _PARTS = {
-    True: (*_COMMON, "draft", "world", "screening", "lockdown", "shared"),
+    True: (*_COMMON, "draft", "short_cuts", "world", "screening", "lockdown", "shared"),
     False: (*_COMMON, "plain"),
 }
 _LIMITS = {

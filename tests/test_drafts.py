@@ -18,6 +18,7 @@ from sealbook.sandbox.world import World
 INTERPRETER = """
 const seen = [state], log = [];
 const isNode = (x) => typeof x === "object" && x !== null;
+const note = (x) => (isNode(x) ? seen.push(x) : x);
 const walk = (route) => {
   let node = seen[route[0] % seen.length];
   for (const n of route.slice(1)) {
@@ -44,9 +45,9 @@ for (const [op, route, other, key, n, literal] of input) {
   else if (name === "loop") for (const k in node) log.push(k);
   else if (!list) Object.assign(node, { [key]: value });
   else if (name === "length") node.length = n % 6;
-  else if (name === "splice") node.splice(at, n % 3, value);
+  else if (name === "splice") log.push(node.splice(at, n % 3, value).map(note));
   else if (name === "sort") node.sort((a, b) => (typeof a).localeCompare(typeof b));
-  else log.push(node[name](value) === undefined);
+  else log.push(note(node[name](value)));
 }
 return log;
 """

@@ -141,6 +141,32 @@ class ArrayDraft {
     touch(this, -1);
   }
 
+  // Moves the items without reading them, which would make a draft of each.
+  splice(start, count, items) {
+    const removed = new Array(count);
+    for (let i = 0; i < count; i++) if (this.has(`${start + i}`)) removed[i] = this.read(`${start + i}`);
+    const moved = (byIndex) => {
+      const after = new Map();
+      byIndex?.forEach((value, index) => {
+        if (index < start) after.set(index, value);
+        else if (index >= start + count) after.set(index - count + items.length, value);
+      });
+      return after;
+    };
+    const base = this.base.slice(0, this.kept);
+    for (let index = this.kept; index < this.length; index++) {
+      if (!this.has(`${index}`)) (this.changes ??= new Map()).set(index, GONE);
+      base.push(null);
+    }
+    this.base = base.toSpliced(start, count, ...items.map(() => null));
+    this.length = this.kept = this.base.length;
+    this.children = moved(this.children);
+    this.changes = moved(this.changes);
+    items.forEach((item, i) => this.changes.set(start + i, item));
+    touch(this, -1);
+    return removed;
+  }
+
   remove(key) {
     if (key === "length") return false;
     this.write(key, GONE);
@@ -208,29 +234,3 @@ function traps(unwrap, prototype) {
 
 const OBJECT_TRAPS = traps((target) => target, Object.prototype);
 const ARRAY_TRAPS = traps((target) => target[0], Array.prototype);
-
-// Built-ins that would walk a draft one trap at a time get a direct route.
-function speedUpDrafts() {
-  const listings = {
-    keys: (own) => own.keys(),
-    values: (own) => own.keys().map((key) => own.read(key)),
-    entries: (own) => own.keys().map((key) => [key, own.read(key)]),
-  };
-  for (const [name, list] of Object.entries(listings)) {
-    const native = Object[name];
-    Object[name] = (value) => {
-      const own = isContainer(value) ? draftOf(value) : null;
-      return own === null ? native(value) : list(own);
-    };
-  }
-  JSON.stringify = (value, replacer, space) => {
-    if (replacer !== undefined && replacer !== null) return stringify(value, replacer, space);
-    if (typeof space === "object") escape();
-    try {
-      return stringify(settle(value, false), null, space);
-    } catch (error) {
-      if (error instanceof Unfit) escape();
-      throw error;
-    }
-  };
-}
