@@ -23,7 +23,7 @@ wheel: .venv/tests
 peers: .venv-peers/installed
 
 bench: .venv/tests peers
-	$(BIN)/python benchmarks/steps.py --peers .venv-peers/bin/python
+	$(BIN)/python benchmarks/table.py --peers .venv-peers/bin/python
 
 .venv/runs: pyproject.toml constraints.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv

@@ -6,13 +6,11 @@ import io
 import sys
 import time
 from contextlib import redirect_stdout
-from pathlib import Path
 from statistics import median
-from tempfile import TemporaryDirectory
 from urllib.parse import urlencode
 
 from harness.filling import fill
-from harness.server import Server
+from harness.server import Server, quiet_server, scratch_store
 from harness.visitor import Visitor
 from sealbook.api.embedded import EmbeddedServer
 from sealbook.api.runs.demo import _tell
@@ -123,14 +121,14 @@ def compare(stores: list[tuple[Server, dict]], rounds: int) -> bool:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--attempts", type=int, default=8_000)
+    parser.add_argument("--attempts", type=int, default=100_000)
     parser.add_argument("--lessons", type=int, default=500)
     parser.add_argument("--steps", type=int, default=10_000)
     parser.add_argument("--rounds", type=int, default=15)
     options = parser.parse_args()
-    with TemporaryDirectory() as scratch:
-        demo, large = Server(Path(scratch, "demo")), Server(Path(scratch, "large"))
-        fill(large.data, options.attempts, options.lessons)
+    with scratch_store() as few, scratch_store() as many:
+        demo, large = quiet_server(*few), quiet_server(*many)
+        fill(*many, options.attempts, options.lessons)
         with demo, large:
             with redirect_stdout(io.StringIO()):
                 asyncio.run(_tell(EmbeddedServer(demo.url, demo.key, demo.data)))

@@ -1,18 +1,26 @@
-"""What must not grow with a session or the store: a late step, a step's bytes, and start-up."""
+"""A long session and a large store: a late step, a step's bytes, start-up, and `verify`."""
 
 import argparse
-import sqlite3
 import statistics
 import time
 from contextlib import closing
+from typing import NamedTuple
 
 import orjson
+from sqlalchemy import text
 
-from harness.server import Server, scratch_server
-from sealbook.domain.events import read_event
+from harness.commands import measured
+from harness.server import COMMAND, Server, scratch_server
+from sealbook.domain.events import STEP
+from sealbook.engine.store.folder import Folder
 from shapes import steps_in, world
-from steps import CLIENTS, SMALL, batched_steps, publish, start
+from steps import CLIENTS, RUN, SMALL, publish, runs_of_steps, start
 
+CARRIED = ("input", "observation", "effects")
+SIZE_QUERIES = {
+    "sqlite": "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size",
+    "postgresql": "SELECT pg_database_size(current_database())",
+}
 APPEND = world({"log": []}, "return state.log.push({n: input.n, note: 'appended'});")
 
 
@@ -39,45 +47,48 @@ def start_up_s(server: Server) -> float:
 
 
 def overhead_bytes(server: Server) -> tuple[int, float]:
-    """The events, and the whole file's size for each step beyond what the step itself carries."""
-    with closing(sqlite3.connect(server.data / "journal.db")) as db:
-        (size,) = db.execute(
-            "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
-        ).fetchone()
-        events, steps, carried = (
-            db.execute("SELECT count(*) FROM stored_events").fetchone()[0],
-            0,
-            0,
-        )
-        for (stored,) in db.execute("SELECT state FROM stored_events WHERE topic = 'step'"):
-            step = read_event(stored).fields()
-            carried += sum(
-                len(orjson.dumps(step[name])) for name in ("input", "observation", "effects")
-            )
-            steps += 1
+    """The events, and the whole database's size for each step beyond what the step carries."""
+    events = steps = carried = 0
+    with closing(Folder(server.data, server.database).open()) as recorder:
+        size = recorder.views.scalar(text(SIZE_QUERIES[recorder.views.dialect.name]))
+        for event in recorder.events_by_stream():
+            events += 1
+            if event.type == STEP:
+                step, steps = event.fields(), steps + 1
+                carried += sum(len(orjson.dumps(step[name])) for name in CARRIED)
     return events, (size - carried) / steps
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--events", type=int, default=1_000_000)
-    options = parser.parse_args()
+class Growth(NamedTuple):
+    events: int
+    start_s: float
+    empty_start_s: float
+    late_step_ms: float
+    early_step_ms: float
+    bytes_a_step: float
+    verified_a_second: float
+
+
+def measure(wanted: int) -> Growth:
     with scratch_server() as empty, scratch_server() as full:
         scenario_id = publish(full, SMALL)
-        for _ in range(-(-options.events // (CLIENTS * 50))):
-            batched_steps(full, scenario_id, 50)
+        for _ in range(-(-wanted // (CLIENTS * 2 * RUN))):
+            runs_of_steps(full, scenario_id, 2 * RUN)
         events, overhead = overhead_bytes(full)
         starts = [(start_up_s(full), start_up_s(empty)) for _ in range(5)]
-        full_s, empty_s = map(statistics.median, zip(*starts, strict=True))
-        late, early = late_and_early_ms(empty)
-    print("| Measure | Result | Beside | Ratio |\n|---|---|---|---|")
-    for name, result, other, beside in [
-        (f"Start to first answer, {events:,} events", full_s * 1000, "empty", empty_s * 1000),
-        ("Step 5,000, appending to a list", late, "step 50", early),
-    ]:
-        print(f"| {name} | {result:,.2f} ms | {other}: {beside:,.2f} ms | {result / beside:.2f} |")
-    print(f"| Bytes a step, beyond input, observation and effects | {overhead:.0f} | | |")
+        output, seconds, _ = measured(*COMMAND, "verify", *full.where, "--json")
+        return Growth(
+            events,
+            *map(statistics.median, zip(*starts, strict=True)),
+            *late_and_early_ms(empty),
+            overhead,
+            orjson.loads(output)["steps"] / seconds,
+        )
 
 
 if __name__ == "__main__":
-    main()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--events", type=int, default=1_000_000)
+    print("| Measure | Result |\n|---|--:|")
+    for name, value in measure(parser.parse_args().events)._asdict().items():
+        print(f"| {name.replace('_', ' ')} | {value:,.2f} |")

@@ -1,13 +1,11 @@
 """What a Hue action costs beside an Agent API step that does the same work. The runs alternate."""
 
 import argparse
-import tempfile
 from functools import partial
-from pathlib import Path
 from uuid import uuid4
 
 from harness import load
-from harness.server import Server
+from harness.server import Server, scratch_server
 from steps import CLIENTS, SMALL, publish, restocks, small_steps
 
 TARGET = 1.5
@@ -49,11 +47,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--steps", type=int, default=200, help="for each client; at most 500")
     options = parser.parse_args()
-    # Beside the checkout, since a temporary folder may be in memory, where a sync is free.
-    with (
-        tempfile.TemporaryDirectory(dir=Path(__file__).parent) as folder,
-        Server(Path(folder), "--empty") as server,
-    ):
+    with scratch_server() as server:
         environment = create(server, "environments", name="Warehouse", slug="warehouse")
         version = create(server, f"environments/{environment}/versions", definition=WAREHOUSE)
         ways = (

@@ -1,15 +1,12 @@
 """Do lists and memory answer, in a large store, within 10 times their time in a small one?"""
 
 import argparse
-import shutil
 import sys
 import time
-from pathlib import Path
 from statistics import median
-from tempfile import TemporaryDirectory
 
 from harness.filling import fill
-from harness.server import Server
+from harness.server import Server, quiet_server, scratch_store
 
 SMALL = 100
 MOST_TIMES = 10
@@ -55,20 +52,15 @@ def compare(small: Server, large: Server, attempts: int, rounds: int) -> bool:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--attempts", type=int, default=20_000)
-    parser.add_argument("--lessons", type=int, default=2_000)
+    parser.add_argument("--attempts", type=int, default=100_000)
+    parser.add_argument("--lessons", type=int, default=10_000)
     parser.add_argument("--rounds", type=int, default=31)
-    parser.add_argument("--keep", type=Path, help="Keeps the stores here, and uses them again.")
     options = parser.parse_args()
-    with TemporaryDirectory() as scratch:
-        stores = []
-        for size in ((SMALL, SMALL), (options.attempts, options.lessons)):
-            stores.append(data := (options.keep or Path(scratch)) / "{}-{}".format(*size))
-            if not data.exists():
-                fill(filling := Path(scratch) / "filling", *size)
-                shutil.move(filling, data)
+    with scratch_store() as few, scratch_store() as many:
+        fill(*few, SMALL, SMALL)
+        fill(*many, options.attempts, options.lessons)
         print(f"{options.attempts} attempts and {options.lessons} lessons, against {SMALL}\n")
-        with Server(stores[0], "--empty") as small, Server(stores[1], "--empty") as large:
+        with quiet_server(*few, "--empty") as small, quiet_server(*many, "--empty") as large:
             within = compare(small, large, options.attempts, options.rounds)
     if not within:
         sys.exit(f"a call took over {MOST_TIMES} times as long in the large store")

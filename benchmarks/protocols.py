@@ -3,7 +3,6 @@
 import argparse
 import os
 import statistics
-import tempfile
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -11,7 +10,7 @@ from pathlib import Path
 import orjson
 
 from harness import load
-from harness.server import Server
+from harness.server import Server, scratch_server
 from steps import NO_ERROR, SMALL, publish, restocks, start
 
 STOCK = "application/json, text/event-stream"
@@ -81,11 +80,7 @@ def main() -> None:
     parser.add_argument("--steps", type=int, default=60, help="for each client, in each round")
     options = parser.parse_args()
     results: dict[str, list[tuple[float, ...]]] = {name: [] for name in WAYS}
-    # Beside the checkout, since a temporary folder may be in memory, where a sync is free.
-    with (
-        tempfile.TemporaryDirectory(dir=Path(__file__).parent) as folder,
-        Server(Path(folder), "--empty") as server,
-    ):
+    with scratch_server() as server:
         scenario_id = publish(server, SMALL)
         for way in WAYS.values():
             way(server, scenario_id, options.clients, 5)()

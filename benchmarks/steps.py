@@ -17,6 +17,8 @@ from tau_retail.scenarios import scenarios
 
 CLIENTS = 64
 RUN = 32
+ACROSS = "Sealbook, batches of 32 sessions' steps"
+RUNS = "Sealbook, batches of one session's 32 steps"
 
 SMALL = {
     "title": "Warehouse",
@@ -114,6 +116,32 @@ def openenv(python: Path, style: str) -> Generator[int]:
                 process.kill()
 
 
+def measure(peers: Path, retail: Path, rounds: int, steps: int) -> dict[str, load.Result]:
+    with ExitStack() as stack:
+        server = stack.enter_context(scratch_server())
+        peer, async_peer = (
+            stack.enter_context(openenv(peers, style)) for style in ("step", "step_async")
+        )
+        small = publish(server, SMALL)
+        measures: dict[str, Callable[[], load.Result]] = {
+            "OpenEnv": partial(openenv_steps, peer, CLIENTS, steps),
+            "Sealbook": partial(small_steps, server, small, CLIENTS, steps),
+            "OpenEnv, `step_async`": partial(openenv_steps, async_peer, CLIENTS, steps),
+            ACROSS: partial(batched_steps, server, small, steps),
+            RUNS: partial(runs_of_steps, server, small, 2 * steps),
+            "OpenEnv, one client": partial(openenv_steps, peer, 1, 5 * steps),
+            "Sealbook, one client": partial(small_steps, server, small, 1, 5 * steps),
+        }
+        if retail.is_dir():
+            ids = {task: publish(server, body) for task, body in scenarios(retail)}
+            lines = (retail / "episodes.jsonl").read_bytes().splitlines()
+            episodes = list(map(orjson.loads, lines))
+            measures["Sealbook, retail world"] = partial(retail_steps, server, ids, episodes)
+        turns = [{n: run() for n, run in measures.items()} for _ in range(rounds + 1)]
+    # The first round warms everything up.
+    return {name: load.median([each[name] for each in turns[1:]]) for name in measures}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--peers", type=Path, required=True, help="a Python that has openenv")
@@ -121,28 +149,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--steps", type=int, default=300, help="for each client, in each round")
     options = parser.parse_args()
-    with ExitStack() as stack:
-        server = stack.enter_context(scratch_server())
-        peer, async_peer = (
-            stack.enter_context(openenv(options.peers, style)) for style in ("step", "step_async")
-        )
-        small, steps = publish(server, SMALL), options.steps
-        measures: dict[str, Callable[[], load.Result]] = {
-            "OpenEnv": partial(openenv_steps, peer, CLIENTS, steps),
-            "Sealbook": partial(small_steps, server, small, CLIENTS, steps),
-            "OpenEnv, `step_async`": partial(openenv_steps, async_peer, CLIENTS, steps),
-            "Sealbook, `POST /api/steps`": partial(batched_steps, server, small, steps),
-            "OpenEnv, one client": partial(openenv_steps, peer, 1, 5 * steps),
-            "Sealbook, one client": partial(small_steps, server, small, 1, 5 * steps),
-        }
-        if options.retail.is_dir():
-            ids = {task: publish(server, body) for task, body in scenarios(options.retail)}
-            lines = (options.retail / "episodes.jsonl").read_bytes().splitlines()
-            episodes = list(map(orjson.loads, lines))
-            measures["Sealbook, retail world"] = partial(retail_steps, server, ids, episodes)
-        rounds = [{n: run() for n, run in measures.items()} for _ in range(options.rounds + 1)]
-    # The first round warms everything up.
-    results = {name: load.median([each[name] for each in rounds[1:]]) for name in measures}
+    results = measure(options.peers, options.retail, options.rounds, options.steps)
     print("| Server | Steps/s | Beside OpenEnv | Median, ms | p99, ms |\n|---|---|---|---|---|")
     for name, (rate, median_ms, p99_ms) in results.items():
         beside = results["OpenEnv, one client" if "one client" in name else "OpenEnv"].per_second

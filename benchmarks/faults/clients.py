@@ -74,6 +74,13 @@ class Client(threading.Thread):
             episode.steps.append(
                 (token, self._write(f"{path}/step", {"tool": "enter", "input": {"token": token}}))
             )
+        tokens = [self._token() for _ in range(self._random.randrange(1, 8))]
+        step = {"session_id": episode.session_id, "tool": "enter"}
+        batch = {"steps": [step | {"input": {"token": token}} for token in tokens]}
+        results = self._write("/api/steps", batch)["results"]
+        if any("error" in result for result in results):
+            raise Refused(f"a batch was answered {results}")
+        episode.steps += zip(tokens, results, strict=True)
         episode.verdict = self._write(f"{path}/submit", {})
         token = self._token()
         if self._random.random() < 0.2:
@@ -97,9 +104,9 @@ class Client(threading.Thread):
             except httpx.TransportError as error:
                 self._history.retries.append(type(error).__name__)
             else:
-                if answer.is_success:
+                if answer.is_success and '"status":503' not in answer.text:
                     return answer.json()
-                if answer.status_code != 503:
+                if not answer.is_success and answer.status_code != 503:
                     raise Refused(f"{path} was answered {answer.status_code}: {answer.text}")
                 self._history.retries.append("503")
             time.sleep(0.05)

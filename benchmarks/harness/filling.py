@@ -27,11 +27,11 @@ _TRAIN = [number for number in range(1, SCENARIOS + 1) if number % 4]
 _WORDS = [a + b + c for a in "bdfgklmnprst" for b in "aeiou" for c in ("lo", "ran", "tik", "mu")]
 
 
-def fill(data: Path, attempts: int, lessons: int) -> None:
+def fill(data: Path, database: str | None, attempts: int, lessons: int) -> None:
     """Half of the attempts are played and half reported. Four lessons in five are active."""
 
     async def run() -> None:
-        async with open_engine(data) as engine:
+        async with open_engine(data, database=database) as engine:
             call = Call(engine)
             for number in range(1, SCENARIOS + 1):
                 await create_scenario(call, _scenario(number))

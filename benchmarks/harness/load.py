@@ -65,10 +65,13 @@ class _Client(asyncio.Protocol):
         self.answer, self._buffer = self._buffer, b""
         if self._latencies is not None:
             self._latencies.append(time.perf_counter() - self._sent)
-            if self._expected not in self.answer:
+            if self._expected not in self.answer or b'"error":"' in self.answer:
                 self._done.set_exception(RuntimeError(f"unexpected answer: {self.answer[:400]!r}"))
                 return
         self._send()
+
+    def json(self) -> dict:
+        return orjson.loads(self.answer.partition(b"\r\n\r\n")[2])
 
     def _send(self) -> None:
         request = next(self._requests, None)
@@ -103,7 +106,7 @@ def run(port: int, scripts: list[Script], expected: bytes, *, reset: bytes | Non
         plays = [
             client.play(script, latencies) for client, script in zip(clients, scripts, strict=True)
         ]
-        await asyncio.wait_for(asyncio.gather(*plays), 300)
+        await asyncio.wait_for(asyncio.gather(*plays), 1200)
         seconds = time.perf_counter() - began
         for client in clients:
             client.transport.close()

@@ -109,14 +109,24 @@ class Server:
 
 
 @contextmanager
-def scratch_server(*options: str) -> Generator[Server]:
-    """On an empty store beside the checkout: a temporary folder may be in memory, and sync free.
+def scratch_store() -> Generator[tuple[Path, str | None]]:
+    """A folder beside the checkout, since a temporary one may be in memory, where a sync is free.
 
-    With BENCH_POSTGRES=1, its journal is in a throwaway cluster.
+    With BENCH_POSTGRES=1, also a database in a throwaway cluster.
     """
     with ExitStack() as parts:
         folder = parts.enter_context(tempfile.TemporaryDirectory(dir=Path(__file__).parent))
         database = None
         if os.environ.get("BENCH_POSTGRES") == "1":
             database = parts.enter_context(Cluster()).new_database()
-        yield parts.enter_context(Server(Path(folder), "--empty", *options, database=database))
+        yield Path(folder), database
+
+
+def quiet_server(data: Path, database: str | None, *options: str) -> Server:
+    return Server(data, "--log-level", "warning", *options, database=database)
+
+
+@contextmanager
+def scratch_server() -> Generator[Server]:
+    with scratch_store() as store, quiet_server(*store, "--empty") as server:
+        yield server

@@ -6,7 +6,7 @@ from typing import Any, cast
 
 from ...domain import limits
 from ...domain.answers import RefusedStep, StepAnswers
-from ...domain.errors import SealbookError
+from ...domain.errors import SealbookError, Unavailable
 from ...domain.events import Json
 from ...domain.requests import AddressedStep, Steps
 from ...domain.validation import validated
@@ -38,6 +38,9 @@ async def take_steps(call: Call, body: Json) -> StepAnswers:
         while taken < len(asked):
             try:
                 answers = await take_run(call, session_id, asked[taken : taken + limits.RUN])
+            except Unavailable as error:
+                # Or the later steps would overtake this one, which is to be sent again.
+                answers = [_refused(error)] * (len(asked) - taken)
             except SealbookError as error:
                 answers = [_refused(error)]
             for answer in answers:
