@@ -100,10 +100,6 @@ def version(db: Connection, version_id: str) -> EnvironmentVersionSummary:
     return _version_summary(row)
 
 
-def version_exists(db: Connection, version_id: str) -> bool:
-    return db.execute(_VERSION, {"id": version_id}).first() is not None
-
-
 def run_of_execution(db: Connection, execution_id: str) -> AnyRow | None:
     """Its `id`, `environment_version_id`, `status` and `expires_at`."""
     return db.execute(_RUN_OF, {"execution": execution_id}).first()

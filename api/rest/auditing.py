@@ -8,8 +8,8 @@ from typing import BinaryIO, cast
 
 from fastapi import Response
 from fastapi.responses import PlainTextResponse, StreamingResponse
-from typing_extensions import TypedDict
 
+from ...domain.answers import SessionAudit
 from ...domain.export_request import Export
 from ...domain.roles import Role
 from ...engine.audit.one_session import verify_session as audit_session
@@ -22,26 +22,6 @@ routes = Routes("Auditing")
 
 _BYTES = "application/octet-stream"
 _CHUNK = 1 << 18
-
-
-class AuditFailure(TypedDict):
-    part: str
-    stream: str
-    step: int | None
-    problem: str
-
-
-class SessionAudit(TypedDict):
-    """The counts include a fork's ancestors. `checkpoint` is the one that its leaves are in."""
-
-    ok: bool
-    events: int
-    sessions: int
-    steps: int
-    checks: int
-    as_recorded: dict[str, int]
-    failures: list[AuditFailure]
-    checkpoint: str
 
 
 @routes.add("GET /api/checkpoint", None, media_type="text/plain")

@@ -11,7 +11,7 @@ from .server import Server
 class Visitor:
     def __init__(self, server: Server, key: str | None = None) -> None:
         self.http = server.client()
-        self.signed_in = self.http.post("/sign-in", data={"key": key or server.key})
+        self.http.post("/sign-in", data={"key": key or server.key})
         self.token = re.search(r'name="token" value="(\w+)"', self.page("/studies"))[1]
 
     def page(self, address: str, is_part: bool = False) -> str:

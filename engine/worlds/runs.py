@@ -11,7 +11,6 @@ from ...domain.hue.translation import GAP, catalog_of, effects_of, gap_of, outco
 from ...domain.hue.world_answers import (
     ActionOutcome,
     ActionResult,
-    CatalogAction,
     RecordedGap,
     SealedRun,
     StartedRun,
@@ -57,10 +56,6 @@ def find_run(engine: Engine, run_id: str) -> Run:
 
 async def current_run(engine: Engine, run_id: str) -> Run:
     return find_run(engine, run_id)._replace(session=await sealing.up_to_date(engine, run_id))
-
-
-def actions_of(engine: Engine, run_id: str) -> list[CatalogAction]:
-    return catalog_of(find_run(engine, run_id).scenario)
 
 
 async def create_run(call: Call, request: CreateWorldRun) -> StartedRun:
