@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-PIP := -m pip install --quiet --disable-pip-version-check
+PIP := -m pip install --quiet --disable-pip-version-check --no-compile
 
 .PHONY: run test lint wheel peers bench
 
@@ -40,5 +40,5 @@ bench: .venv/tests peers
 
 .venv-peers/installed: benchmarks/peers/requirements.txt
 	$(PYTHON) -m venv .venv-peers
-	.venv-peers/bin/python $(PIP) --no-deps --no-compile --ignore-requires-python --requirement $<
+	.venv-peers/bin/python $(PIP) --no-deps --ignore-requires-python --requirement $<
 	touch $@

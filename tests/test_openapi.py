@@ -152,7 +152,7 @@ def stocked(server):
 def test_no_two_classes_share_a_name_in_the_document():
     """Bodies and answers are described apart, so one would silently take the other's place."""
     kinds = [body for routes in _ROUTES for body in routes.bodies]
-    kinds += [route.response_model for routes in _ROUTES for route in routes.router.routes]
+    kinds += [route.response_model for routes in _ROUTES for route in routes.described()]
     inputs = [(n, "validation", TypeAdapter(kind)) for n, kind in enumerate(kinds)]
     names = TypeAdapter.json_schemas(inputs)[1]["$defs"]
     # Where two meet, pydantic puts its module before each.

@@ -38,7 +38,6 @@ class HueRoutes(Routes):
                     route.endpoint,
                     methods=route.methods,
                     response_model=None,
-                    include_in_schema=False,
                 )
 
 

@@ -64,7 +64,7 @@ def create_app(engine: Engine, *, keyless: bool) -> Gate:
         app.router.routes.extend(routes.router.routes)
     for kind in (SealbookError, RequestValidationError, HTTPException, Exception):
         app.add_exception_handler(kind, _as_error)
-    app.openapi = cache(lambda: _document(app))
+    app.openapi = _document
     return Gate(engine, Access(engine.keyring, keyless=keyless), app)
 
 
@@ -82,8 +82,10 @@ async def _as_error(request: Request, error: Exception) -> Response:
     return error_response(500, "internal error")
 
 
-def _document(app: FastAPI) -> Json:
-    document = get_openapi(title="Sealbook", version=version("sealbook"), routes=app.routes)
+@cache
+def _document() -> Json:
+    described = [route for routes in _ROUTES for route in routes.described()]
+    document = get_openapi(title="Sealbook", version=version("sealbook"), routes=described)
     bodies: list[Any] = [(body, "validation") for routes in _ROUTES for body in routes.bodies]
     _, defined = models_json_schema(bodies, ref_template="#/components/schemas/{model}")
     components = document["components"]

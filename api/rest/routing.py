@@ -105,7 +105,9 @@ class Routes:
     ignores_unknown_query = False
 
     def __init__(self, tag: str) -> None:
-        self.router = APIRouter(route_class=_Route, tags=[tag])
+        self.router = APIRouter(route_class=_Route)
+        self._tag = tag
+        self._described: list[Json] = []
         self.bodies: list[type[BaseModel]] = []
 
     def add(
@@ -119,6 +121,7 @@ class Routes:
         status: int = 200,
         media_type: str | None = None,
         errors: tuple[int, ...] = (),
+        others: dict[int | str, Json] | None = None,
     ) -> Callable[[Endpoint], Endpoint]:
         """`call` is a method and a path. The endpoint returns plain data."""
         method, path = call.split()
@@ -137,6 +140,7 @@ class Routes:
         responses: dict[int | str, Json] = {
             code: {"model": Error, "description": _ERRORS[code]} for code in sorted(codes)
         }
+        responses |= others or {}
         if media_type:
             responses[status] = {"content": {media_type: {"schema": {"type": "string"}}}}
 
@@ -146,17 +150,18 @@ class Routes:
                 return answer_response(await endpoint(**arguments), status)
 
             vars(respond)["terms"] = _Terms(role, body, limit, self.ignores_unknown_query)
-            self.router.add_api_route(
-                path,
-                respond,
-                methods=[method],
-                response_model=answer,
-                status_code=status,
-                responses=responses,
-                operation_id=endpoint.__name__,
-                openapi_extra=extra,
-                response_class=Response if media_type else JSONResponse,
+            route: Json = {"path": path, "endpoint": respond, "methods": [method]}
+            self.router.add_api_route(**route, response_model=None)
+            self._described.append(
+                route
+                | {"response_model": answer, "status_code": status, "responses": responses}
+                | {"operation_id": endpoint.__name__, "openapi_extra": extra}
+                | {"response_class": Response if media_type else JSONResponse}
             )
             return endpoint
 
         return register
+
+    def described(self) -> list[APIRoute]:
+        """The routes with their answers' models, which only the document needs and are slow to build."""
+        return [APIRoute(**route, tags=[self._tag]) for route in self._described]

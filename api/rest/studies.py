@@ -82,16 +82,13 @@ async def resume_trial(api: Api, study_id: PathId, trial: PathId) -> StartedTria
     return trials.latest_try(api.engine, study_id, trial)
 
 
-# A route takes the router's answers as it is added, so only this one documents the 200.
-routes.router.responses[200] = {"model": NoneLeft, "description": "No planned trial is left."}
-
-
 @routes.add(
     "POST /api/studies/{study_id}/sessions",
     StartedTrial,
     role=Role.runner,
     body=StartTrial,
     status=201,
+    others={200: {"model": NoneLeft, "description": "No planned trial is left."}},
 )
 async def start_trial(api: Api, study_id: PathId) -> Response:
     """Starts the next planned trial, or a further try of `trial`. A 200 says that none is left."""
