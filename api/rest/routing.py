@@ -163,5 +163,5 @@ class Routes:
         return register
 
     def described(self) -> list[APIRoute]:
-        """The routes with their answers' models, which only the document needs and are slow to build."""
+        """The routes with their answers' models, which are slow to build."""
         return [APIRoute(**route, tags=[self._tag]) for route in self._described]
