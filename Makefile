@@ -1,6 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
-PIP := -m pip install --quiet --disable-pip-version-check --no-compile
+PIP := -m pip install --quiet --disable-pip-version-check
+
+# The tests start hundreds of processes, and each would compile all that it imports again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: run test lint wheel peers bench
 
@@ -40,5 +43,5 @@ bench: .venv/tests peers
 
 .venv-peers/installed: benchmarks/peers/requirements.txt
 	$(PYTHON) -m venv .venv-peers
-	.venv-peers/bin/python $(PIP) --no-deps --ignore-requires-python --requirement $<
+	.venv-peers/bin/python $(PIP) --no-deps --no-compile --ignore-requires-python --requirement $<
 	touch $@

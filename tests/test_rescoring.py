@@ -18,6 +18,7 @@ from sealbook.domain.errors import Invalid, NotFound
 from sealbook.engine.research.reader import open as open_book
 from support.hue_worlds import WorldRun, publish_world
 from support.models import model_server
+from support.rescores import counts, flipped
 from support.worlds import Play, database, eventually, ok, publish, refusal, scenario, verified
 
 AT_LEAST_THREE = [{"name": "three", "fn": "return state.count >= 3;"}]
@@ -29,14 +30,6 @@ def count_to(server, scenario_id, count, **request):
         session.step()
     session.attempt_id = session.submit(f"I counted to {count}")["attempt_id"]
     return session
-
-
-def counts(view):
-    return [view[name] for name in ("scored", "passed", "flipped", "errors", "skipped")]
-
-
-def flipped(view):
-    return [flip["attempt_id"] for flip in view["flips"]]
 
 
 def rescore(*arguments):
@@ -324,21 +317,6 @@ def test_a_bundles_results_are_kept_beside_it(data, tmp_path):
     assert sealbook("export", "--out", one, "--session", fork, "--data", data).returncode == 0
     with open_book(one) as book:
         assert counts(book.rescore(checks=AT_LEAST_THREE, label="fork")) == [1, 1, 0, 0, 0]
-
-
-def test_retail_episodes_flip_only_without_the_check_that_failed_them(retail):
-    server, played = retail
-    on_outputs_alone = sorted(
-        one.verdict["attempt_id"]
-        for one in played
-        if one.verdict["failure_reason"] == "failed checks: outputs"
-    )
-    passed = sum(one.verdict["passed"] for one in played)
-    with open_book(server.data, server.database) as book:
-        lenient = book.rescore(without=["outputs"], dry_run=True)
-    own = ok(server.operator.post("/api/rescores", json={"dry_run": True}))
-    assert counts(own) == [532, passed, 0, 0, 0]
-    assert flipped(lenient) == on_outputs_alone != []
 
 
 def test_a_checks_scorers_digest_follows_all_that_decides_a_result(counted):

@@ -1,10 +1,13 @@
+import gc
 import json
 import subprocess
 import sys
 
 import orjson
 
-from support.worlds import database, verified
+from sealbook.engine.research.reader import open as open_book
+from support.rescores import counts, flipped
+from support.worlds import database, ok, verified
 from tau_retail import scenarios
 
 
@@ -24,11 +27,16 @@ def test_every_episode_gives_the_expected_observations_and_verdict(retail):
 def test_every_episode_ends_in_the_expected_state(retail, retail_data):
     server, played = retail
     start = orjson.loads((retail_data / "db.json").read_bytes())
-    for episode, session, _, _ in played:
-        expected = {name: start[name] | episode["changed"].get(name, {}) for name in start}
-        state = orjson.loads(server.operator.get(f"{session.path}/state").content)["state"]
-        is_expected = state == expected
-        assert is_expected, episode["episode_id"]
+    # The collector would walk the whole test session several times for each state.
+    gc.disable()
+    try:
+        for episode, session, _, _ in played:
+            expected = {name: start[name] | episode["changed"].get(name, {}) for name in start}
+            state = orjson.loads(server.operator.get(f"{session.path}/state").content)["state"]
+            is_expected = state == expected
+            assert is_expected, episode["episode_id"]
+    finally:
+        gc.enable()
 
 
 def test_verify_runs_every_step_again(retail):
@@ -47,3 +55,18 @@ def test_the_script_writes_a_body_for_each_task(retail_data, tmp_path):
     subprocess.run([sys.executable, scenarios.__file__, retail_data, tmp_path], check=True)
     assert {file.name for file in tmp_path.iterdir()} == {f"{n}.json" for n in range(115)}
     assert json.loads((tmp_path / "7.json").read_bytes())["slug"] == "tau-retail-7"
+
+
+def test_retail_episodes_flip_only_without_the_check_that_failed_them(retail):
+    server, played = retail
+    on_outputs_alone = sorted(
+        one.verdict["attempt_id"]
+        for one in played
+        if one.verdict["failure_reason"] == "failed checks: outputs"
+    )
+    passed = sum(one.verdict["passed"] for one in played)
+    with open_book(server.data, server.database) as book:
+        lenient = book.rescore(without=["outputs"], dry_run=True)
+    own = ok(server.operator.post("/api/rescores", json={"dry_run": True}))
+    assert counts(own) == [532, passed, 0, 0, 0]
+    assert flipped(lenient) == on_outputs_alone != []
