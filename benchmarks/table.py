@@ -1,4 +1,4 @@
-"""Every goal beside what is measured. It takes about ten minutes, and needs a quiet machine."""
+"""Every goal beside what is measured. It takes about seven minutes, and needs a quiet machine."""
 
 import argparse
 from collections.abc import Iterator
