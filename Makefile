@@ -11,7 +11,7 @@ run: .venv/runs
 	$(BIN)/sealbook serve $(ARGS)
 
 test: .venv/tests
-	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder $(ARGS)
+	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 lint: .venv/lints
 	$(BIN)/ruff check .

@@ -45,9 +45,9 @@ def _chosen_database(request):
     return None
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def server(tmp_path_factory, request):
-    """Shared, so a test must not count on ids, on whole lists, or on stopping it."""
+    """Shared within a file, so a test must not count on ids, on whole lists, or on stopping it."""
     data = tmp_path_factory.mktemp("shared") / "data"
     with Server(data, "--empty", database=_chosen_database(request)) as running:
         yield running
